@@ -27,8 +27,8 @@ from btpinball.analysis.simulation import (
 )
 from btpinball.core.date_range import DateLike
 from btpinball.core.errors import OrderWarning
-from btpinball.data.feed.aliases import Strategy
 from btpinball.data.reader import ReadOptions
+from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.recording import get_orders, get_trades
 from btpinball.strategies.base import REJECTION_REASONS, SampleStrategy
 from btpinball.strategies.risk_budget import RiskBudget

@@ -25,9 +25,10 @@ from btpinball.core.errors import (
     issue_warning,
 )
 from btpinball.core.validation import check_names, check_number
-from btpinball.data.feed import PriceFeed, price_feed
-from btpinball.data.feed.aliases import Feed, Strategy
 from btpinball.data.reader import ReadOptions
+from btpinball.engine.adapter.introspection import get_parameter_defaults, get_parameter_values
+from btpinball.engine.feed import PriceFeed, price_feed
+from btpinball.engine.feed.aliases import Feed, Strategy
 from btpinball.engine.feed_times import convert_to_feed_times
 from btpinball.engine.inspection import (
     build_strategy,
@@ -42,7 +43,6 @@ from btpinball.engine.recording import (
     get_exposure,
     get_trade_profits,
 )
-from btpinball.indicators.adapter.introspection import get_parameter_defaults, get_parameter_values
 from btpinball.strategies.base import SampleStrategy
 from btpinball.strategies.calm_trend import CalmTrend
 from btpinball.strategies.miss_side import MissSide

@@ -42,8 +42,8 @@ from btpinball.core.errors import (
     issue_warning,
 )
 from btpinball.core.validation import check_count
-from btpinball.data.feed.aliases import Strategy
 from btpinball.data.reader import ReadOptions
+from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.recording import get_orders, get_symbol, get_trades
 
 MIN_TRAIN_BARS = 3  # two returns, for a standard deviation

@@ -18,10 +18,10 @@ lazy from btpinball.core.errors import (
     OutputError,
     ParameterError,
 )
-lazy from btpinball.data.feed import price_feed
 lazy from btpinball.data.reader import read_prices, read_symbols
 lazy from btpinball.data.samples import load_sample
 lazy from btpinball.engine.cerebro import Cerebro
+lazy from btpinball.engine.feed import price_feed
 lazy from btpinball.indicators.coverage import Coverage
 lazy from btpinball.indicators.forecast_bands import ForecastBands
 lazy from btpinball.indicators.loss_bands import LossBands
@@ -29,6 +29,7 @@ lazy from btpinball.indicators.loss_rank import LossRank
 lazy from btpinball.indicators.quantile_forecast import QuantileForecast
 lazy from btpinball.indicators.quantile_loss import PinballLoss, QuantileLoss
 lazy from btpinball.indicators.recalibrated_forecast import RecalibratedForecast
+lazy from btpinball.indicators.scorecard_analyzer import Scorecard
 lazy from btpinball.indicators.shortfall_forecast import ShortfallForecast
 lazy from btpinball.reporting.plot import plot
 lazy from btpinball.reporting.report import write_report
@@ -41,7 +42,6 @@ lazy from btpinball.strategies.calm_trend import CalmTrend
 lazy from btpinball.strategies.miss_side import MissSide
 lazy from btpinball.strategies.quantile_sizer import QuantileSizer
 lazy from btpinball.strategies.risk_budget import RiskBudget
-lazy from btpinball.strategies.scorecard_analyzer import Scorecard
 lazy from btpinball.strategies.squeeze_breakout import SqueezeBreakout
 
 __all__ = [

@@ -1,4 +1,4 @@
-"""Write docs/api.md from the public docstrings: `python docs/generate_api.py`."""
+"""Write docs/reference/api.md from the public docstrings: `python docs/generate_api.py`."""
 
 import inspect
 import re
@@ -118,4 +118,4 @@ def generate_page():
 
 
 if __name__ == "__main__":
-    Path(__file__).with_name("api.md").write_text(generate_page(), "utf-8")
+    (Path(__file__).parent / "reference" / "api.md").write_text(generate_page(), "utf-8")

@@ -8,7 +8,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btpinball.data.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed.aliases import Feed, Order, Strategy
 from btpinball.engine.orders import (
     MarketBuyOrder,
     MarketSellOrder,

@@ -6,9 +6,9 @@ from typing import Any
 import backtrader as bt
 
 from btpinball.core.errors import Parameter, ParameterError
-from btpinball.data.feed.aliases import Strategy
 from btpinball.engine.broker import BackBroker
 from btpinball.engine.equity_recorder import Recorder
+from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.feed_times import convert_to_day_number
 from btpinball.engine.loop import is_supported, run_loop
 

@@ -4,8 +4,8 @@ from math import inf
 
 import backtrader as bt
 
-from btpinball.data.feed import PriceFeed
-from btpinball.data.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed import PriceFeed
+from btpinball.engine.feed.aliases import Feed, Order, Strategy
 
 
 class MonitoredStrategy(bt.Strategy):

@@ -9,9 +9,9 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from btpinball.core.errors import Parameter, ParameterError
-from btpinball.data.feed import PriceFeed, convert_to_timestamps
-from btpinball.data.feed.aliases import Feed
-from btpinball.data.feed.day_numbers import convert_to_datetime64
+from btpinball.engine.feed import PriceFeed, convert_to_timestamps
+from btpinball.engine.feed.aliases import Feed
+from btpinball.engine.feed.day_numbers import convert_to_datetime64
 
 
 def convert_to_feed_times(days: ArrayLike, feed: Feed) -> pd.DatetimeIndex:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import backtrader as bt
 import pandas as pd
 
-from btpinball.data.feed.aliases import Feed, Strategy
+from btpinball.engine.adapter.introspection import disable_runonce
+from btpinball.engine.feed.aliases import Feed, Strategy
 from btpinball.engine.feed_times import convert_to_feed_times
 from btpinball.engine.recording import get_recorder
-from btpinball.indicators.adapter.introspection import disable_runonce
 
 
 def get_warmup_length(strategy: Strategy) -> int:

@@ -15,15 +15,15 @@ from typing import Any
 import backtrader as bt
 from backtrader.lineseries import LineSeries
 
-from btpinball.data.feed import PriceFeed
-from btpinball.data.feed.aliases import Indicator, Line, Strategy
+from btpinball.engine.adapter.study import Study
 from btpinball.engine.broker import BackBroker, calls_user_code
 from btpinball.engine.equity_recorder import PROGRESS_INTERVAL_BARS, Recorder
 from btpinball.engine.execution import MonitoredStrategy
+from btpinball.engine.feed import PriceFeed
+from btpinball.engine.feed.aliases import Indicator, Line, Strategy
 from btpinball.engine.orders import add_notification
 from btpinball.engine.stepping import iterate_days
 from btpinball.engine.valuation import AccountLog
-from btpinball.indicators.adapter.study import Study
 
 GC_THRESHOLD = 200_000  # allocations between collections
 _STANDARD_LINE_NAMES = ("close", "low", "high", "open", "volume", "openinterest", "datetime")

@@ -7,7 +7,7 @@ from typing import Self
 import backtrader as bt
 from backtrader.utils import AutoOrderedDict
 
-from btpinball.data.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed.aliases import Feed, Order, Strategy
 
 
 class _Creation(bt.OrderData):

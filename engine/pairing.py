@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from btpinball.core.errors import DataError
-from btpinball.data.feed.aliases import Feed, Strategy
+from btpinball.engine.adapter.inputs import find_source_feeds, get_feed
+from btpinball.engine.adapter.study import Study
 from btpinball.engine.cerebro import Cerebro
+from btpinball.engine.feed.aliases import Feed, Strategy
 from btpinball.engine.recording import get_symbol
-from btpinball.indicators.adapter.inputs import find_source_feeds, get_feed
-from btpinball.indicators.adapter.study import Study
 
 
 def _find_unaligned_sources(strategy: Strategy) -> Iterator[tuple[Feed, Feed]]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import backtrader as bt
 
-from btpinball.data.feed.aliases import Feed
+from btpinball.engine.feed.aliases import Feed
 
 
 class Position(bt.Position):

@@ -13,8 +13,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from btpinball.core.arrays import FloatArray
-from btpinball.data.feed.aliases import Feed, Order, Strategy
 from btpinball.engine.equity_recorder import Recorder
+from btpinball.engine.feed.aliases import Feed, Order, Strategy
 from btpinball.engine.feed_times import convert_to_feed_times
 
 ORDER_COLUMNS = {

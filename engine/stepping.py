@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import islice
 from math import inf
 
-from btpinball.data.feed.aliases import Feed, Line
+from btpinball.engine.feed.aliases import Feed, Line
 
 
 def iterate_days(

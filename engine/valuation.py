@@ -7,8 +7,8 @@ import backtrader as bt
 import numpy as np
 
 from btpinball.core.arrays import FloatArray
-from btpinball.data.feed.aliases import Broker, Feed
-from btpinball.indicators.adapter.inputs import copy_values
+from btpinball.engine.adapter.inputs import copy_values
+from btpinball.engine.feed.aliases import Broker, Feed
 
 
 class _UniformArray(np.ndarray):

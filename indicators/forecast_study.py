@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from math import nan
 
-from btpinball.data.feed.aliases import Declaration, Input, Line
-from btpinball.indicators.adapter.inputs import convert_input, is_feed
-from btpinball.indicators.adapter.introspection import get_delayed_line, is_plotted_over_price
-from btpinball.indicators.adapter.study import Source, Study
+from btpinball.engine.adapter.inputs import convert_input, is_feed
+from btpinball.engine.adapter.introspection import get_delayed_line, is_plotted_over_price
+from btpinball.engine.adapter.study import Source, Study
+from btpinball.engine.feed.aliases import Declaration, Input, Line
 
 
 @dataclass(frozen=True, eq=False)

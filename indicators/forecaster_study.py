@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import backtrader as bt
 
-from btpinball.data.feed.aliases import Declaration, Input
-from btpinball.indicators.adapter.study import Source
-from btpinball.indicators.adapter.timestamps import LocalTime
+from btpinball.engine.adapter.study import Source
+from btpinball.engine.adapter.timestamps import LocalTime
+from btpinball.engine.feed.aliases import Declaration, Input
 from btpinball.indicators.forecast_study import (
     ForecastMetadata,
     ForecastStudy,

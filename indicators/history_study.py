@@ -1,9 +1,9 @@
 """The base of the indicators that compare a loss with its own history."""
 
-from btpinball.data.feed.aliases import Indicator, Input
-from btpinball.indicators.adapter.inputs import convert_input, is_feed
-from btpinball.indicators.adapter.introspection import get_owner
-from btpinball.indicators.adapter.study import Source, Study
+from btpinball.engine.adapter.inputs import convert_input, is_feed
+from btpinball.engine.adapter.introspection import get_owner
+from btpinball.engine.adapter.study import Source, Study
+from btpinball.engine.feed.aliases import Indicator, Input
 from btpinball.indicators.quantile_loss import QuantileLoss
 
 

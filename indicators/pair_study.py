@@ -5,10 +5,10 @@ from numbers import Real
 import backtrader as bt
 
 from btpinball.core.errors import ParameterError
-from btpinball.data.feed.aliases import Input
-from btpinball.indicators.adapter.inputs import convert_input, get_feed, is_feed
-from btpinball.indicators.adapter.introspection import get_owner, get_parameter_values
-from btpinball.indicators.adapter.study import Source, Study
+from btpinball.engine.adapter.inputs import convert_input, get_feed, is_feed
+from btpinball.engine.adapter.introspection import get_owner, get_parameter_values
+from btpinball.engine.adapter.study import Source, Study
+from btpinball.engine.feed.aliases import Input
 from btpinball.indicators.forecast_study import ForecastMetadata, get_forecast_metadata
 
 

@@ -1,4 +1,4 @@
-from btpinball.indicators.adapter.introspection import is_plotted_over_price
+from btpinball.engine.adapter.introspection import is_plotted_over_price
 from btpinball.indicators.forecast_study import ForecastMetadata, set_forecast_metadata
 from btpinball.indicators.pair_study import PairStudy
 from btpinball.scoring.recalibration import Recalibrator

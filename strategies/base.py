@@ -7,16 +7,16 @@ import backtrader as bt
 
 from btpinball.core.errors import OrderWarning, ParameterError, issue_warning
 from btpinball.core.validation import check_flag, check_fraction, check_names
-from btpinball.data.feed.aliases import Declaration, Feed, Order
+from btpinball.engine.adapter.columns import require_column
+from btpinball.engine.adapter.introspection import get_parameter_names
 from btpinball.engine.execution import (
     MonitoredStrategy,
     defer_to_valid_open,
     has_valid_close,
     liquidate_position,
 )
+from btpinball.engine.feed.aliases import Declaration, Feed, Order
 from btpinball.engine.inspection import disable_runonce_if_short
-from btpinball.indicators.adapter.columns import require_column
-from btpinball.indicators.adapter.introspection import get_parameter_names
 from btpinball.strategies.sizing import FRACTIONAL_HINT, compute_max_position, round_size
 
 ZERO_SIZE_REASON = "the size is less than one unit"

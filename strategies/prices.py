@@ -6,9 +6,9 @@ import backtrader as bt
 import numpy as np
 
 from btpinball.core.arrays import FloatArray
-from btpinball.data.feed.aliases import Input, Line
-from btpinball.indicators.adapter.inputs import convert_input, copy_values
-from btpinball.indicators.adapter.study import Source, Study
+from btpinball.engine.adapter.inputs import convert_input, copy_values
+from btpinball.engine.adapter.study import Source, Study
+from btpinball.engine.feed.aliases import Input, Line
 from btpinball.indicators.quantile_forecast import QuantileForecast
 
 

@@ -12,10 +12,10 @@ from btpinball.core.errors import (
     issue_warning,
 )
 from btpinball.core.validation import check_flag, check_fraction, check_names
-from btpinball.data.feed.aliases import Feed, Indicator, Line
+from btpinball.engine.adapter.inputs import get_feed
+from btpinball.engine.adapter.introspection import get_parameter_names
 from btpinball.engine.execution import has_valid_close
-from btpinball.indicators.adapter.inputs import get_feed
-from btpinball.indicators.adapter.introspection import get_parameter_names
+from btpinball.engine.feed.aliases import Feed, Indicator, Line
 from btpinball.indicators.forecast_study import get_forecast_metadata
 from btpinball.strategies.sizing import (
     FRACTIONAL_HINT,

@@ -2,7 +2,7 @@
 
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.validation import check_fraction
-from btpinball.data.feed.aliases import Declaration
+from btpinball.engine.feed.aliases import Declaration
 from btpinball.indicators.loss_rank import LossRank
 from btpinball.indicators.quantile_loss import QuantileLoss
 from btpinball.strategies.base import SampleStrategy

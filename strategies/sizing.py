@@ -3,7 +3,7 @@
 from math import floor, isfinite
 
 from btpinball.core.errors import Parameter
-from btpinball.data.feed.aliases import Broker, Feed, Order
+from btpinball.engine.feed.aliases import Broker, Feed, Order
 
 # Orders are sized at the close and filled at the next open. The remainder covers a price gap.
 MAX_INVESTED_FRACTION = 0.95

@@ -6,9 +6,9 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from btpinball.data.feed.aliases import Declaration, Input
-from btpinball.indicators.adapter.inputs import convert_input
-from btpinball.indicators.adapter.study import Source, Study
+from btpinball.engine.adapter.inputs import convert_input
+from btpinball.engine.adapter.study import Source, Study
+from btpinball.engine.feed.aliases import Declaration, Input
 from btpinball.scoring.means import RollingMean
 
 

@@ -17,7 +17,7 @@ import btpinball
 from btpinball.cli import main
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 MODULES = [
     module.name
     for module in pkgutil.walk_packages(btpinball.__path__, "btpinball.")
@@ -58,7 +58,9 @@ def test_console_blocks(line, expected, tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     ("strategy", "sample", "cells"),
-    find_all(r"\| ([a-z-]+) \| (goog|ibm) \| ([^\n]*) \|", ROOT / "docs" / "strategies.md"),
+    find_all(
+        r"\| ([a-z-]+) \| (goog|ibm) \| ([^\n]*) \|", ROOT / "docs" / "reference" / "strategies.md"
+    ),
 )
 def test_strategy_results(strategy, sample, cells, capsys, monkeypatch):
     monkeypatch.setattr("btpinball.cli.outputs.write_chart", lambda *_, **__: None)
@@ -88,7 +90,7 @@ def test_docstring_examples():
 
 def test_the_api_reference_is_current():
     generate_page = runpy.run_path(str(ROOT / "docs" / "generate_api.py"))["generate_page"]
-    page = (ROOT / "docs" / "api.md").read_text("utf-8")
+    page = (ROOT / "docs" / "reference" / "api.md").read_text("utf-8")
     assert page == generate_page(), "run python docs/generate_api.py"
     assert set(re.findall(r"^### (\w+)", page, re.MULTILINE)) == set(btpinball.__all__)
 

@@ -17,8 +17,8 @@ LAYERS = [
     "core",
     "scoring",
     "data",
-    "indicators",
     "engine",
+    "indicators",
     "strategies",
     "analysis",
     "reporting",
@@ -51,16 +51,14 @@ def test_imports_run_one_way(layer):
         assert "backtrader" not in {parts[0] for parts in modules}
 
 
-def test_backtraders_private_names_stay_in_three_directories():
+def test_backtraders_private_names_stay_in_the_engine():
     source = "".join(path.read_text("utf-8") for path in Path(bt.__file__).parent.glob("*.py"))
     private_names = set(re.findall(r"(?:\.|def )(_[a-z]\w*)", source))
     assert {"_minperiod", "_owner", "_getkeys"} <= private_names
-    allowed = [ROOT / name for name in ("data/feed", "indicators/adapter", "engine")]
     uses = [
         f"{path.relative_to(ROOT)}: {name}"
         for layer in LAYERS[LAYERS.index("indicators") :]
         for path in (ROOT / layer).rglob("*.py")
-        if not any(map(path.is_relative_to, allowed))
         for name in set(re.findall(r"(?:\.|def )(_\w+)", path.read_text("utf-8"))) & private_names
     ]
     assert uses == ["strategies/quantile_sizer.py: _getsizing"]  # the documented hook of a sizer

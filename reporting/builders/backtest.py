@@ -8,9 +8,8 @@ import pandas as pd
 from btpinball.analysis.metrics import compute_drawdown, compute_growth
 from btpinball.analysis.prices import DEFAULT_SYMBOL
 from btpinball.analysis.results import BacktestResult, TradingResult, WalkForwardResult
-from btpinball.data.feed.aliases import Strategy
+from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.recording import get_trades
-from btpinball.engine.snapshot import take_snapshot
 from btpinball.reporting.builders.panels import build_account_panels
 from btpinball.reporting.builders.strategy import build_strategy_panels
 from btpinball.reporting.builders.tables import (
@@ -25,6 +24,7 @@ from btpinball.reporting.builders.tables import (
 )
 from btpinball.reporting.formatting import format_number, format_value
 from btpinball.reporting.palette import BLUE, GRAY, ORANGE
+from btpinball.reporting.snapshot import take_snapshot
 from btpinball.reporting.specification import (
     Block,
     DotPlot,

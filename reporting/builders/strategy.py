@@ -8,7 +8,6 @@ import pandas as pd
 
 from btpinball.analysis.prices import DEFAULT_SYMBOL
 from btpinball.core.errors import DataError
-from btpinball.engine.snapshot import FeedSnapshot, IndicatorSnapshot, StrategySnapshot
 from btpinball.reporting.builders.panels import (
     add_high_rank_shading,
     build_contribution_values,
@@ -28,6 +27,7 @@ from btpinball.reporting.palette import (
     VERMILION,
     convert_to_hex_color,
 )
+from btpinball.reporting.snapshot import FeedSnapshot, IndicatorSnapshot, StrategySnapshot
 from btpinball.reporting.specification import (
     Band,
     Candles,

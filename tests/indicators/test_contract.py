@@ -15,7 +15,7 @@ import pytest
 
 import btpinball
 from btpinball import price_feed
-from btpinball.indicators.adapter.study import Study
+from btpinball.engine.adapter.study import Study
 from support import (
     MODES,
     IndicatorRecorder,
