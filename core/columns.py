@@ -1,5 +1,6 @@
 """Column roles: which heading of a file or a frame is the close, the date and so on."""
 
+import keyword
 import re
 import unicodedata
 from collections.abc import Hashable, Iterable, Sequence
@@ -112,6 +113,16 @@ def _is_actual_the_close(headings: Sequence[str], roles: dict[str, list[int]], a
     is_explicit = normalize_heading(headings[actual]) not in ("y", "target")
     is_close = "close" in normalize_heading(headings[roles["close"][0]])
     return is_explicit and not (is_close or roles.keys() & {"open", "high", "low"})
+
+
+def convert_to_identifier(name: Hashable) -> str:
+    """Return the Python identifier under which a feed exposes the column `name`.
+
+    >>> convert_to_identifier("Adj Close"), convert_to_identifier(0.05)
+    ('adj_close', 'line_0_05')
+    """
+    text = re.sub(r"\W+", "_", str(name).lower()).strip("_")
+    return text if text.isidentifier() and not keyword.iskeyword(text) else f"line_{text}"
 
 
 def format_names(names: Iterable[Hashable], max_count: int = 40) -> str:

@@ -1,7 +1,7 @@
 """The exception and warning classes, and messages whose parameter names a caller can respell."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from string.templatelib import Template, convert
@@ -90,6 +90,20 @@ class DataError(BtpinballError):
 
 class FileFormatError(DataError):
     """A file cannot be opened or parsed, or exceeds a limit."""
+
+
+class TimeOrderError(DataError):
+    """The rows of an input are not in ascending time order."""
+
+
+class MultipleSeriesError(DataError):
+    """An input that must be one series has several symbols, or repeats a time."""
+
+
+class MultipleSymbolsError(MultipleSeriesError):
+    """An input holds several `symbols`, and none was selected."""
+
+    symbols: Sequence[str] = ()
 
 
 class OutputError(BtpinballError):

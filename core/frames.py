@@ -1,8 +1,5 @@
 """Users' frames: conversion to pandas and to bars, their timestamps, and their row order."""
 
-import keyword
-import re
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,21 +7,19 @@ import numpy as np
 import pandas as pd
 lazy import narwhals as nw
 
-from btpinball.core.columns import BAR_COLUMNS, PRICE_COLUMNS, get_role, match_roles
-from btpinball.core.errors import DataError
+from btpinball.core.columns import (
+    BAR_COLUMNS,
+    PRICE_COLUMNS,
+    convert_to_identifier,
+    get_role,
+    match_roles,
+)
+from btpinball.core.errors import DataError, MultipleSeriesError, TimeOrderError
 from btpinball.core.interchange import convert_column, convert_frame, wrap_in_narwhals
 from btpinball.core.timestamps import estimate_orderings, is_numeric_time, parse_timestamps
 
 PANDAS_TYPES = (pd.Series, pd.DataFrame)
 MAX_LISTED_SYMBOLS = 8
-
-
-class TimeOrderError(DataError):
-    """The rows of an input are not in ascending time order."""
-
-
-class MultipleSeriesError(DataError):
-    """One input holds several series: it has several symbols, or repeats a time."""
 
 
 def convert_to_pandas[T](values: T) -> T | pd.DataFrame | pd.Series[Any]:
@@ -66,6 +61,8 @@ def find_row_labels(values: pd.Series[Any] | pd.DataFrame) -> RowLabels:
     if len(dates := matches.get("date", [])) > 1:  # Polygon has tickers under T and times under t
         roles["date"] = next((i for i in dates if is_numeric_time(fields[i])), dates[0])
     labels, time_fields = _find_times(fields, len(levels), roles)
+    if len(labels.interpretations) == 1:
+        labels.times = labels.interpretations[0]
     column_of_field = dict(enumerate(columns, len(levels)))
     labels.time_columns = [column_of_field[i] for i in time_fields if i in column_of_field]
     if "symbol" in roles:
@@ -209,7 +206,7 @@ def _get_field_level(frame: pd.DataFrame) -> pd.Index:
 
     def score_level(level: pd.Index) -> tuple[bool, int]:  # C and LOW are also tickers
         headings = list(level.unique())
-        return "close" in map(_convert_to_identifier, headings), len(match_roles(headings))
+        return "close" in map(convert_to_identifier, headings), len(match_roles(headings))
 
     fields = max(levels, key=score_level)
     if fields.has_duplicates:
@@ -232,7 +229,7 @@ def convert_to_bars(frame: object) -> pd.DataFrame:
     _check_single_symbol(labels.symbols)
     times = _require_timestamps(labels, len(frame))
 
-    names = [_convert_to_identifier(heading) for heading in frame.columns]
+    names = [convert_to_identifier(heading) for heading in frame.columns]
     if (is_repeated := pd.Index(names).duplicated()).any():
         name = names[is_repeated.argmax()]
         raise DataError(f"the frame has two columns that read as {name!r}: drop or rename one")
@@ -252,11 +249,6 @@ def convert_to_bars(frame: object) -> pd.DataFrame:
         str(frame.columns[column]): name for name, column in sources.items() if name in columns
     }
     return bars
-
-
-def _convert_to_identifier(heading: Hashable) -> str:
-    name = re.sub(r"\W+", "_", str(heading).lower()).strip("_")
-    return name if name.isidentifier() and not keyword.iskeyword(name) else f"line_{name}"
 
 
 def _require_timestamps(labels: RowLabels, row_count: int) -> pd.DatetimeIndex:

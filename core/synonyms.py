@@ -80,6 +80,17 @@ SYNONYMS = {
         cierreajustado cierreajus fechamentoajustado chiusuraaggiustata chiusuraagg
         skorygowanezamknięcie скоррзакрытие 复权收盘价 调整后收盘价 調整後終値 終値調整値
     """,
+    # The adjusted price is the traded price times this factor.
+    "adjustment_factor": """
+        adjfactor adjustmentfactor adjustfactor priceadjustmentfactor priceadjfactor pricefactor
+        cumadjfactor cumulativeadjustmentfactor hfqfactor 复权因子
+    """,
+    # The adjusted price is the traded price over this factor, in CRSP and Compustat.
+    "adjustment_divisor": "cfacpr dlycumfacpr ajexdi",
+    # New shares per old share on the row of a split, and 0 or 1 on other rows.
+    "split_ratio": """
+        splitratio splitfactor splitcoefficient stocksplits stocksplit splits split
+    """,
     # What a forecast table calls the observed values. It is the close where there are no prices.
     "actual": "actual actuals actualclose actualprice ytrue y target",
 }

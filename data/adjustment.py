@@ -1,12 +1,26 @@
 """Adjustment of prices for splits and dividends, and detection of unadjusted splits."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
+from btpinball.core.adjustment import (
+    ADJUSTMENT_ROLES,
+    CUMULATIVE_ROLES,
+    find_adjustment_factors,
+    find_adjustment_role,
+    is_adjusted_name,
+    scale_forecast,
+)
 from btpinball.core.adjustment_factors import compute_adjustment_factors
-from btpinball.core.columns import match_roles
+from btpinball.core.columns import (
+    PRICE_COLUMNS,
+    convert_to_identifier,
+    get_role,
+    match_roles,
+)
 from btpinball.core.errors import DataError, DataWarning, Parameter, issue_warning
 from btpinball.data.column_units import Units, classify_units, lag_values
 
@@ -140,3 +154,73 @@ def _find_adjusted_close(bars: pd.DataFrame) -> Hashable | None:
     if not indexes or "close" not in bars or bars.dtypes.iloc[indexes[0]].kind not in "fiu":
         return None
     return bars.columns[indexes[0]] if bars.iloc[:, indexes[0]].notna().any() else None
+
+
+@dataclass(frozen=True)
+class SymbolBars:
+    """One symbol's validated bars, adjusted unless `adjust=False`.
+
+    Attributes
+    ----------
+    bars : DataFrame
+        Oldest first: the columns of `BAR_COLUMNS` that the source has, then its further columns
+        under their own names.
+    undeclared_columns : tuple of str
+        Further columns that were not scaled, and may be in the units of the traded price.
+    can_have_splits : bool
+        Whether adjustment was requested and the source states none that covers every split.
+    """
+
+    symbol: str
+    bars: pd.DataFrame
+    undeclared_columns: tuple[str, ...] = ()
+    can_have_splits: bool = False
+
+
+def adjust_bars(
+    symbol: str,
+    bars: pd.DataFrame,
+    price_columns: Sequence[str] | None,
+    actual: str = "close",
+    forecasts: Sequence[str] = (),
+) -> SymbolBars:
+    """Apply the adjustment that `bars` states to its prices, its volume and `price_columns`.
+
+    The columns `forecasts` are in the units of the column `actual`.
+    """
+    role = find_adjustment_role(bars) if "close" in bars else None
+    can_have_splits = role not in CUMULATIVE_ROLES
+    factors = find_adjustment_factors(bars) if role else None
+    if factors is None or (factors == 1).all():
+        return SymbolBars(symbol, bars, (), can_have_splits)
+    declared = set(map(convert_to_identifier, price_columns or ()))
+    numeric = {name: bars[name].to_numpy() for name in bars.select_dtypes("number")}
+    scaled = [x for x in numeric if x in PRICE_COLUMNS or convert_to_identifier(x) in declared]
+    columns = {name: numeric[name] * factors for name in scaled}
+    if role == "adjusted_close":
+        # A price that equals the close must equal the adjusted close, without rounding error.
+        stated = bars.iloc[:, match_roles(bars.columns.tolist())[role][0]].to_numpy()
+        close = np.where(stated / factors > 0, stated, columns["close"])
+        for name in scaled:
+            is_close = (numeric[name] == numeric["close"]) & (numeric["close"] > 0)
+            columns[name] = np.where(is_close, close, columns[name])
+    if "volume" in numeric:
+        columns["volume"] = numeric["volume"] / factors
+    further = [x for x in numeric if x not in columns and get_role(x) not in ADJUSTMENT_ROLES]
+    if actual in scaled:
+        columns |= {x: scale_forecast(x, numeric[x], factors) for x in forecasts if x in further}
+    undeclared = [x for x in further if not (is_adjusted_name(x) or x in (actual, *forecasts))]
+    adjusted = pd.DataFrame({name: columns.get(name, bars[name]) for name in bars}, bars.index)
+    adjusted.attrs = bars.attrs
+    return SymbolBars(
+        symbol, adjusted, tuple(undeclared) if price_columns is None else (), can_have_splits
+    )
+
+
+def create_undeclared_error(column: str) -> DataError:
+    """Return the error for reading one of `SymbolBars.undeclared_columns`."""
+    return DataError(
+        t"the prices were adjusted, and the units of column {column!r} are unknown: pass "
+        t"{Parameter('price_columns', [column])} if it is in the units of the traded price, or "
+        t"{Parameter('price_columns', [])} to leave every further column as it is"
+    )

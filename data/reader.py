@@ -9,9 +9,9 @@ import pandas as pd
 
 from btpinball.core.columns import format_names
 from btpinball.core.errors import DataError, DataWarning, issue_warning
+from btpinball.core.errors import MultipleSymbolsError as MultipleSymbolsError
 from btpinball.data.parsing.bars import NoPricesError
 from btpinball.data.parsing.options import Options
-from btpinball.data.parsing.selection import MultipleSymbolsError as MultipleSymbolsError
 from btpinball.data.parsing.selection import iterate_sources, read_one_symbol, read_typed_rows
 
 type FilePath = str | os.PathLike[str]

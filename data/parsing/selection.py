@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 
 from btpinball.core.columns import format_names, match_name, match_roles
-from btpinball.core.errors import DataError, FileFormatError, Parameter, ParameterError
+from btpinball.core.errors import (
+    DataError,
+    FileFormatError,
+    MultipleSymbolsError,
+    Parameter,
+    ParameterError,
+)
 from btpinball.data.parsing.files import list_files, remove_suffixes
 from btpinball.data.parsing.loading import find_tables
 from btpinball.data.parsing.options import Options
 from btpinball.data.parsing.pipeline import Source, find_sources, prefix_errors, run_builder
 from btpinball.data.parsing.rows import build_rows
-
-
-class MultipleSymbolsError(DataError):
-    """A file or a directory holds several `symbols`, and none was chosen."""
-
-    symbols: Sequence[str] = ()
 
 
 def read_one_symbol(path: Path, options: Options) -> pd.DataFrame:

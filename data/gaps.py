@@ -1,0 +1,91 @@
+"""Opening gaps that look like splits, in prices that state no adjustment."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from btpinball.core.adjustment import compute_gaps
+from btpinball.core.errors import DataError, DataWarning, Parameter, issue_warning
+from btpinball.data.adjustment import SymbolBars
+
+# A gap matches a split ratio if it is within this share of it.
+RATIO_TOLERANCE = 0.03
+# Any other gap is suspicious if it is a fall near 3-for-2, or exceeds MIN_SUSPICIOUS_RATIO in
+# either direction, and is at least MIN_MEDIAN_MULTIPLE times the median change of the close.
+MIN_SUSPICIOUS_RATIO = 1.8
+MIN_MEDIAN_MULTIPLE = 10
+MAX_LISTED_GAPS = 3
+
+
+class Gap(NamedTuple):
+    row: int
+    ratio: float  # the previous close over the open
+    is_whole: bool  # whether the ratio or its inverse matches a whole number of two or more
+
+
+def check_split_gaps(loaded: SymbolBars, rows: slice = slice(None)) -> None:
+    """Refuse a backtest of `rows` across a gap of a whole ratio. Warn of other suspicious gaps."""
+    first, stop, _ = rows.indices(len(loaded.bars))
+    gaps = [gap for gap in _find_gaps(loaded) if gap.row < stop]
+    if splits := [gap for gap in gaps if gap.is_whole and gap.row > first]:
+        raise DataError(
+            t"{loaded.symbol}: a price gap looks like a split ({_format_gaps(loaded, splits)}), "
+            t"which would count as a real move: use adjusted prices, add an 'Adj Close' or a "
+            t"'Split Ratio' column, or pass {Parameter('adjust', False)} if the move is real"
+        )
+    if gaps:
+        issue_warning(DataWarning(f"{loaded.symbol}: {_describe_gaps(loaded, gaps)}"))
+
+
+def warn_of_split_gaps(loaded: SymbolBars) -> None:
+    """Issue a `DataWarning` if any gap looks like a split."""
+    if description := describe_split_gaps(loaded):
+        issue_warning(DataWarning(f"{loaded.symbol}: {description}"))
+
+
+def describe_split_gaps(loaded: SymbolBars) -> str | None:
+    """Describe the gaps that look like splits, or return None if there are none."""
+    gaps = _find_gaps(loaded)
+    return _describe_gaps(loaded, gaps) if gaps else None
+
+
+def _find_gaps(loaded: SymbolBars) -> list[Gap]:
+    bars = loaded.bars
+    if not loaded.can_have_splits or "close" not in bars:
+        return []
+    close = bars["close"].to_numpy(float)
+    if (close < 0).any():  # returns and spreads do not split
+        return []
+    log_gaps = compute_gaps(close, bars["open"].to_numpy(float) if "open" in bars else close)
+    rows = np.flatnonzero(np.abs(log_gaps) > np.log(1.4))
+    if not len(rows):
+        return []
+    ratios, sizes = np.exp(log_gaps[rows]), np.exp(np.abs(log_gaps[rows]))
+    is_whole = np.abs(sizes / np.maximum(sizes.round(), 2) - 1) <= RATIO_TOLERANCE
+    is_suspicious = (sizes > MIN_SUSPICIOUS_RATIO) | (np.abs(ratios / 1.5 - 1) <= RATIO_TOLERANCE)
+    changes = np.abs(np.diff(np.log(close[(close > 0) & (close < np.inf)])))
+    if len(changes):
+        is_suspicious &= np.log(sizes) > MIN_MEDIAN_MULTIPLE * np.median(changes)
+    return [Gap(rows[i], ratios[i], is_whole[i]) for i in np.flatnonzero(is_whole | is_suspicious)]
+
+
+def _describe_gaps(loaded: SymbolBars, gaps: list[Gap]) -> str:
+    return (
+        f"a price gap looks like a split ({_format_gaps(loaded, gaps)}), and counts as a real "
+        "move: use adjusted prices, or add an 'Adj Close' column"
+    )
+
+
+def _format_gaps(loaded: SymbolBars, gaps: list[Gap]) -> str:
+    descriptions = []
+    for row, ratio, is_whole in gaps[:MAX_LISTED_GAPS]:
+        size = round(max(ratio, 1 / ratio), 0 if is_whole else 1)
+        split = f"{size:g}-for-1" if ratio > 1 else f"1-for-{size:g}"
+        time = loaded.bars.index[row]
+        is_date = isinstance(time, pd.Timestamp) and time == time.normalize()
+        label = f"{time:%Y-%m-%d}" if is_date else time
+        descriptions.append(f"{'3-for-2' if size == 1.5 else split} on {label}")
+    if unlisted_count := len(gaps) - len(descriptions):
+        descriptions.append(f"and {unlisted_count:,} more")
+    return ", ".join(descriptions)
