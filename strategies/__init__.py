@@ -1,1 +1,1 @@
-"""The sample strategies, the sizer and the `Scorecard` analyzer."""
+"""The sample strategies, their bases and the sizer."""

@@ -1,7 +1,8 @@
-"""The base of the sample strategies: position sizes, orders, rejections and insolvency."""
+"""The bases of the sample strategies: their orders, and their loop over the symbols."""
 
 import datetime as dt
-from math import inf, isnan, nan
+from collections.abc import Callable
+from math import isnan
 
 import backtrader as bt
 
@@ -15,8 +16,10 @@ from btpinball.engine.execution import (
     has_valid_close,
     liquidate_position,
 )
-from btpinball.engine.feed.aliases import Declaration, Feed, Order
+from btpinball.engine.feed.aliases import Declaration, Feed, Indicator, Line, Order
 from btpinball.engine.inspection import disable_runonce_if_short
+from btpinball.indicators.quantile_loss import QuantileLoss
+from btpinball.strategies.indicators import mask_zeros
 from btpinball.strategies.sizing import FRACTIONAL_HINT, compute_max_position, round_size
 
 ZERO_SIZE_REASON = "the size is less than one unit"
@@ -26,7 +29,7 @@ REJECTION_REASONS = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "the
 class SampleStrategy(MonitoredStrategy):
     """A strategy that trades with market orders, which fill at the next valid open.
 
-    It places no order on a bar whose close is zero or absent. At zero or negative equity it
+    It places no order on a bar whose close is zero or missing. At zero or negative equity it
     closes its positions and stops trading.
 
     Parameters
@@ -70,7 +73,6 @@ class SampleStrategy(MonitoredStrategy):
         self.insolvency_time: dt.datetime | None = None
         self._open_orders: dict[Feed, Order] = {}
         self._zero_size_cash: float | None = None
-        self._unaffordable_account, self._unaffordable_close = (nan, nan), inf
 
     def start(self) -> None:
         disable_runonce_if_short(self)
@@ -94,8 +96,6 @@ class SampleStrategy(MonitoredStrategy):
             If `side` or `weight` is out of range.
         """
         feed = self.data if data is None else data
-        if data is not None and not len(feed):
-            return
         size = self.broker.getposition(feed).size
         if side == (1 if size > 0 else -1 if size else 0):
             return
@@ -109,21 +109,14 @@ class SampleStrategy(MonitoredStrategy):
             self._open_position(side, feed, check_fraction("weight", weight))
 
     def _open_position(self, side: int, feed: Feed, weight: float) -> None:
-        broker, close = self.broker, feed.close[0]
-        # An account that cannot afford one unit may stay so for most of a long run.
-        account = broker.getcash(), weight
-        if close >= self._unaffordable_close and account == self._unaffordable_account:
+        if not self._can_order(feed) or isnan(self.broker.getvalue()):
             return
-        if not self._can_order(feed) or isnan(broker.getvalue()):
-            return
-        max_size = compute_max_position(broker, feed, weight)
+        max_size = compute_max_position(self.broker, feed, weight)
         size = round_size(max_size, self.p.fractional)
         if weight and not size:
             self.record_zero_size(
                 ZERO_SIZE_REASON if max_size else REJECTION_REASONS[bt.Order.Margin]
             )
-            if close > 0 and len(self.datas) == 1 and not self.position:
-                self._unaffordable_account, self._unaffordable_close = account, close
         self._order_difference(side * size, feed)
 
     def trade_to(self, size: float, data: Feed = None) -> None:
@@ -149,9 +142,13 @@ class SampleStrategy(MonitoredStrategy):
         return (
             (order is None or not order.alive())
             and self.insolvency_time is None
-            and getattr(self.broker, "accepts_orders", True)  # False before Cerebro's `start`
+            and self._accepts_orders()
             and has_valid_close(feed)
         )
+
+    def _accepts_orders(self) -> bool:
+        """Return False before the `start` of btpinball's `Cerebro`."""
+        return getattr(self.broker, "accepts_orders", True)
 
     def _track_order(self, order: Order) -> None:
         self._open_orders[order.data] = order
@@ -196,3 +193,64 @@ class SampleStrategy(MonitoredStrategy):
                     f"{name} is insolvent from {self.insolvency_time}, and stopped trading"
                 )
             )
+
+
+class PerSymbolStrategy(SampleStrategy):
+    """A `SampleStrategy` that applies one rule to every feed, each from its own warm-up.
+
+    A subclass defines two methods. `create_lines(feed)` returns a tuple of that feed's lines and
+    indicators. `trade_symbol(feed, *values)` receives their current values, once on each of the
+    feed's bars. A symbol that lists late or ends early does not delay the others.
+
+    Examples
+    --------
+    >>> from btpinball import LossRank, load_sample, run_backtest
+    >>> class Calm(PerSymbolStrategy):
+    ...     def create_lines(self, feed):
+    ...         return (LossRank(feed),)
+    ...     def trade_symbol(self, feed, rank):
+    ...         self.hold(1 if rank < 0.5 or not self.p.use_loss else 0, feed)
+    >>> prices = {name: load_sample(name) for name in ("goog", "ibm")}
+    >>> run_backtest(Calm, prices).trades["symbol"].unique().tolist()
+    ['ibm', 'goog']
+    """
+
+    waits_for_all_feeds = False  # Backtests score the run from the earliest feed's warm-up.
+    create_lines: Callable[[Feed], tuple[Line | Indicator, ...]]
+    trade_symbol: Callable[..., None]
+
+    def __init__(self, **unknown: object) -> None:
+        super().__init__(**unknown)
+        for feed in self.datas[1:]:
+            require_column(feed, "open")
+        self._symbols = [
+            (feed, feed.close, [source.lines[0] for source in self.create_lines(feed)])
+            for feed in self.datas
+        ]
+
+    def create_loss(self, feed: Feed, quantile: float, **options: object) -> QuantileLoss:
+        """Create the feed's relative loss over `self.p.length` bars, without its zero prices."""
+        prices = mask_zeros(feed.close), mask_zeros(feed.open)
+        options |= {"length": self.p.length, "relative": True, "missing": "skip"}
+        return QuantileLoss(*prices, quantile=quantile, **options)
+
+    def start(self) -> None:
+        super().start()
+        self._warmups = list(self._minperiods)
+        self._next_lengths = [*self._warmups]  # The length at which each feed is next traded.
+
+    def count_warm_feeds(self) -> int:
+        """Return the number of feeds that have completed their warm-up."""
+        pairs = zip(self._symbols, self._warmups, strict=True)
+        return sum(len(close) >= warmup for (_, close, _), warmup in pairs)
+
+    def prenext(self) -> None:
+        if self._accepts_orders() and self.count_warm_feeds():
+            self.next()
+
+    def next(self) -> None:
+        for index, (feed, close, lines) in enumerate(self._symbols):
+            if (length := len(close)) >= self._next_lengths[index]:
+                # A replayed feed revises its last bar, and each revision counts.
+                self._next_lengths[index] = length if feed.replaying else length + 1
+                self.trade_symbol(feed, *[line[0] for line in lines])

@@ -3,14 +3,13 @@
 from math import isnan
 
 from btpinball.core.validation import check_count, check_fraction
+from btpinball.engine.feed.aliases import Feed, Line
 from btpinball.indicators.loss_rank import LossRank
-from btpinball.indicators.quantile_loss import QuantileLoss
-from btpinball.strategies.base import SampleStrategy
-from btpinball.strategies.prices import mask_zeros
-from btpinball.strategies.windows import MovingAverage
+from btpinball.strategies.base import PerSymbolStrategy
+from btpinball.strategies.indicators import MovingAverage, mask_zeros
 
 
-class CalmTrend(SampleStrategy):
+class CalmTrend(PerSymbolStrategy):
     """Hold an uptrend only while the loss ranks low in its own history.
 
     Parameters
@@ -29,17 +28,14 @@ class CalmTrend(SampleStrategy):
 
     params = (("length", 14), ("quantile", 0.5), ("history", 250), ("trend", 100), ("calm", 0.5))
 
-    def __init__(self, **unknown: object) -> None:
-        super().__init__(**unknown)
+    def create_lines(self, feed: Feed) -> tuple[Line, ...]:
         check_fraction("calm", self.p.calm)
-        close, open_ = mask_zeros(self.data.close), mask_zeros(self.data.open)
-        self.average = MovingAverage(close, period=check_count("trend", self.p.trend))
-        options = {"length": self.p.length, "relative": True, "missing": "skip"}
-        self.loss = QuantileLoss(close, open_, quantile=self.p.quantile, **options)
-        self.rank = LossRank(self.loss, history=self.p.history)
+        close = mask_zeros(feed.close)
+        average = MovingAverage(close, period=check_count("trend", self.p.trend))
+        rank = LossRank(self.create_loss(feed, self.p.quantile), history=self.p.history)
+        return close, average, rank
 
-    def next(self) -> None:
-        if isnan(rank := self.rank[0]):
-            return
-        is_calm = rank < self.p.calm or not self.p.use_loss
-        self.hold(1 if is_calm and self.data.close[0] > self.average[0] else 0)
+    def trade_symbol(self, feed: Feed, close: float, average: float, rank: float) -> None:
+        if not isnan(rank):
+            is_calm = rank < self.p.calm or not self.p.use_loss
+            self.hold(1 if is_calm and close > average else 0, feed)

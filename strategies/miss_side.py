@@ -4,13 +4,12 @@ from math import isnan
 
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.validation import check_fraction
+from btpinball.engine.feed.aliases import Feed, Line
 from btpinball.indicators.loss_rank import LossRank
-from btpinball.indicators.quantile_loss import QuantileLoss
-from btpinball.strategies.base import SampleStrategy
-from btpinball.strategies.prices import mask_zeros
+from btpinball.strategies.base import PerSymbolStrategy
 
 
-class MissSide(SampleStrategy):
+class MissSide(PerSymbolStrategy):
     """Trade the side that the misses fall on, when their gap is extreme in its own history.
 
     The gap is the loss at `quantile` minus the loss at `1 - quantile`. That equals
@@ -32,27 +31,19 @@ class MissSide(SampleStrategy):
 
     params = (("length", 14), ("quantile", 0.9), ("history", 250), ("unusual", 0.8))
 
-    def __init__(self, **unknown: object) -> None:
-        super().__init__(**unknown)
+    def create_lines(self, feed: Feed) -> tuple[Line, ...]:
         check_fraction("unusual", self.p.unusual)
         quantile = check_fraction("quantile", self.p.quantile)
         if quantile <= 0.5:
             raise ParameterError(
                 t"MissSide needs a {Parameter('quantile')} above 0.5, such as 0.9, got {quantile:g}"
             )
-        close, open_ = mask_zeros(self.data.close), mask_zeros(self.data.open)
-        options = {"length": self.p.length, "relative": True, "missing": "skip"}
-        self.above = QuantileLoss(close, open_, quantile=quantile, **options)
-        self.below = QuantileLoss(
-            close, open_, quantile=1 - quantile, plotmaster=self.above, **options
-        )
-        self.gap = self.above - self.below
-        self.rank = LossRank(self.gap, history=self.p.history)
+        above = self.create_loss(feed, quantile)
+        gap = above - self.create_loss(feed, 1 - quantile, plotmaster=above)
+        return gap, LossRank(gap, history=self.p.history)
 
-    def next(self) -> None:
-        gap, rank = self.gap[0], self.rank[0]
-        if isnan(rank):
-            return
-        side = (gap > 0) - (gap < 0)
-        is_unusual = (rank if side > 0 else 1 - rank) > self.p.unusual or not self.p.use_loss
-        self.hold(side if is_unusual else 0)
+    def trade_symbol(self, feed: Feed, gap: float, rank: float) -> None:
+        if not isnan(rank):
+            side = (gap > 0) - (gap < 0)
+            is_unusual = (rank if side > 0 else 1 - rank) > self.p.unusual or not self.p.use_loss
+            self.hold(side if is_unusual else 0, feed)

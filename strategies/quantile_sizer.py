@@ -80,17 +80,17 @@ class QuantileSizer(bt.Sizer):
         self._lines_by_side: dict[tuple[Feed, int], list[Line]] = {}
         self._issued_warnings: set[str] = set()
 
-    def compute_position(self, data: Feed, side: int = 1) -> float | None:
+    def compute_position(self, data: Feed, side: int = 1, weight: float = 1) -> float | None:
         """Return the unrounded size that risks the budget, or None if no forecast bounds the loss.
 
-        `side` is 1 for a long and -1 for a short.
+        `side` is 1 for a long and -1 for a short. `weight` is the position's share of the equity.
         """
         unit_loss = self._compute_unit_loss(data, side)
         equity = self.broker.getvalue()
         if not unit_loss > 0 or isnan(equity):
             return None
-        size: float = max(self.p.budget * equity / unit_loss, 0)
-        return min(size, compute_max_position(self.broker, data))
+        size: float = max(self.p.budget * weight * equity / unit_loss, 0)
+        return min(size, compute_max_position(self.broker, data, weight))
 
     def _getsizing(self, comminfo: bt.CommInfoBase, cash: float, data: Feed, isbuy: bool) -> float:
         broker, side = self.broker, 1 if isbuy else -1
@@ -118,7 +118,7 @@ class QuantileSizer(bt.Sizer):
         return float(max(size - committed_size, 0))
 
     def _compute_unit_loss(self, feed: Feed, side: int) -> float:
-        """Return one unit's loss at the farthest forecast: NaN if one is absent, 0 with none."""
+        """Return one unit's loss at the farthest forecast: NaN if one is missing, 0 with none."""
         if (lines := self._lines_by_side.get((feed, side))) is None:
             lines = [line for line in self._find_lines(feed) if _can_bound_loss(line, side)]
             self._lines_by_side[feed, side] = lines

@@ -2,16 +2,18 @@
 
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.validation import check_fraction
-from btpinball.engine.feed.aliases import Declaration
+from btpinball.engine.adapter.introspection import get_parameter_names
+from btpinball.engine.execution import has_valid_close
+from btpinball.engine.feed.aliases import Declaration, Feed, Line
 from btpinball.indicators.loss_rank import LossRank
 from btpinball.indicators.quantile_loss import QuantileLoss
-from btpinball.strategies.base import SampleStrategy
-from btpinball.strategies.prices import PriceForecast
+from btpinball.strategies.base import PerSymbolStrategy
+from btpinball.strategies.indicators import PriceForecast
 from btpinball.strategies.quantile_sizer import QuantileSizer
-from btpinball.strategies.sizing import round_size
+from btpinball.strategies.sizing import compute_max_position, round_size
 
 
-class RiskBudget(SampleStrategy):
+class RiskBudget(PerSymbolStrategy):
     """Stay long, sized so that a close at the forecast `quantile` loses `budget` of the equity.
 
     Parameters
@@ -21,7 +23,7 @@ class RiskBudget(SampleStrategy):
     quantile : float, default 0.05
         That of the `QuantileForecast`. It must be below 0.5.
     budget : float, default 0.01
-        A fraction of the equity.
+        A fraction of the equity. Several symbols each get an equal share of it.
     unusual, keep : float, default 0.9 and 0.5
         While the rank is above `unusual`, hold only `keep` of the size.
     tolerance : float, default 0.2
@@ -41,35 +43,55 @@ class RiskBudget(SampleStrategy):
     )
 
     def __init__(self, **unknown: object) -> None:
-        super().__init__(**unknown)
         for name in ("unusual", "keep", "tolerance"):
             check_fraction(name, getattr(self.p, name))
-        self.forecast = PriceForecast(quantile=self.p.quantile)
+        self.loss_budget = self.p.budget  # A backtest reports how often a bar lost more.
+        self.sizers: dict[Feed, QuantileSizer] = {}
+        super().__init__(**unknown)
+
+    def create_lines(self, feed: Feed) -> tuple[Line, ...]:
+        forecast = PriceForecast(feed, quantile=self.p.quantile)
         if self.p.quantile >= 0.5:
             raise ParameterError(
                 t"RiskBudget needs a {Parameter('quantile')} below 0.5, got {self.p.quantile:g}"
             )
-        self.loss = QuantileLoss(
-            predicted=self.forecast, length=self.p.length, relative=True, missing="skip"
-        )
-        self.rank = LossRank(self.loss, history=self.p.history)
-        self.sizer = QuantileSizer(
-            forecast=self.forecast, budget=self.p.budget, fractional=self.p.fractional
-        )
+        self.sizers[feed] = QuantileSizer(forecast=forecast, budget=self.p.budget)
+        self.sizers[feed].set(self, self.broker)
+        loss = QuantileLoss(predicted=forecast, length=self.p.length, relative=True)
+        return (LossRank(loss, history=self.p.history),)
 
-    def compute_target(self) -> float | None:
-        """Return the number of units to hold, or None on a bar with no usable forecast."""
-        size = self.sizer.compute_position(self.data)
-        if size is None:
-            return None
-        if self.p.use_loss and self.rank[0] > self.p.unusual:
+    def compute_size(self, feed: Feed, rank: float) -> float | None:
+        """Return the unrounded number of units to hold, or None with no usable forecast."""
+        size = self.sizers[feed].compute_position(feed, weight=1 / len(self.datas))
+        if size and self.p.use_loss and rank > self.p.unusual:
             size *= self.p.keep
-        target = round_size(size, self.p.fractional)
-        if size and not target and not self.position:
-            self.record_zero_size()
-        return target
+        return size
 
-    def next(self) -> None:
-        target = self.compute_target()
-        if target is not None and abs(self.position.size - target) > self.p.tolerance * target:
-            self.trade_to(target)
+    def trade_symbol(self, feed: Feed, rank: float) -> None:
+        if (size := self.compute_size(feed, rank)) is None:
+            return
+        target, held_size = round_size(size, self.p.fractional), self.broker.getposition(feed).size
+        if abs(held_size - target) > self.p.tolerance * target:
+            self.trade_to(target, feed)
+        elif size and not target:
+            self.record_zero_size()
+
+    def get_extra_controls(self, mean_exposure: float) -> dict[str, tuple[type, dict[str, object]]]:
+        """Return the runs that a backtest compares with this one: a class and params by label."""
+        names = [name for name in get_parameter_names(RiskBudget) if name != "tolerance"]
+        params = {name: getattr(self.p, name) for name in names} | {"exposure": mean_exposure}
+        return {"fixed exposure": (FixedExposure, params)}
+
+
+class FixedExposure(RiskBudget):
+    """The control of `RiskBudget`'s sizing: `exposure` of the equity on every bar."""
+
+    # The small tolerance keeps the exposure from drifting with the price.
+    params = (("exposure", 0.0), ("tolerance", 0.02))
+
+    def compute_size(self, feed: Feed, rank: float) -> float | None:
+        if not has_valid_close(feed):
+            return None
+        weight = self.p.exposure / self.count_warm_feeds()
+        size: float = weight * self.broker.getvalue() / feed.close[0]
+        return min(size, compute_max_position(self.broker, feed))

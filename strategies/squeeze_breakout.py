@@ -1,14 +1,13 @@
 """A range breakout that follows a period of low loss."""
 
 from btpinball.core.validation import check_count, check_fraction
+from btpinball.engine.feed.aliases import Feed, Line
 from btpinball.indicators.loss_rank import LossRank
-from btpinball.indicators.quantile_loss import QuantileLoss
-from btpinball.strategies.base import SampleStrategy
-from btpinball.strategies.prices import mask_zeros
-from btpinball.strategies.windows import MovingRange
+from btpinball.strategies.base import PerSymbolStrategy
+from btpinball.strategies.indicators import MovingRange, mask_zeros
 
 
-class SqueezeBreakout(SampleStrategy):
+class SqueezeBreakout(PerSymbolStrategy):
     """After the loss has ranked among its lowest, trade the break of the recent range.
 
     It enters on a close outside the range, and exits on a close back past the range's midpoint.
@@ -36,22 +35,19 @@ class SqueezeBreakout(SampleStrategy):
         ("breakout", 20),
     )
 
-    def __init__(self, **unknown: object) -> None:
-        super().__init__(**unknown)
+    def create_lines(self, feed: Feed) -> tuple[Line, ...]:
         check_fraction("squeeze", self.p.squeeze)
-        memory = check_count("memory", self.p.memory)
-        breakout = check_count("breakout", self.p.breakout)
-        close, open_ = mask_zeros(self.data.close), mask_zeros(self.data.open)
-        options = {"length": self.p.length, "relative": True, "missing": "skip"}
-        self.loss = QuantileLoss(close, open_, quantile=self.p.quantile, **options)
-        self.rank = LossRank(self.loss, history=self.p.history)
-        self.lowest_rank = MovingRange(self.rank, period=memory).lowest
-        self.bottom, self.top = MovingRange(close(-1), period=breakout).lines
+        rank = LossRank(self.create_loss(feed, self.p.quantile), history=self.p.history)
+        ranks = MovingRange(rank, period=check_count("memory", self.p.memory))
+        close = mask_zeros(feed.close)
+        closes = MovingRange(close(-1), period=check_count("breakout", self.p.breakout))
+        return close, closes.lowest, closes.highest, ranks.lowest
 
-    def next(self) -> None:
-        close, top, bottom = self.data.close[0], self.top[0], self.bottom[0]
-        is_squeezed = self.lowest_rank[0] < self.p.squeeze or not self.p.use_loss
+    def trade_symbol(
+        self, feed: Feed, close: float, bottom: float, top: float, lowest_rank: float
+    ) -> None:
+        is_squeezed = lowest_rank < self.p.squeeze or not self.p.use_loss
         if is_squeezed and (close > top or close < bottom):
-            self.hold(1 if close > top else -1)
-        elif self.position.size * (close - (top + bottom) / 2) < 0:
-            self.hold(0)
+            self.hold(1 if close > top else -1, feed)
+        elif self.broker.getposition(feed).size * (close - (top + bottom) / 2) < 0:
+            self.hold(0, feed)

@@ -221,7 +221,7 @@ def test_risk_budget_risks_the_budget_and_half_of_it_while_the_loss_ranks_high()
         def next(self):
             super().next()
             size = self.position.size + self.broker.submitted[-1].created.size
-            risk = size * (self.data.close[0] - self.forecast.ahead[0])
+            risk = size * (self.data.close[0] - self.sizers[self.data].p.forecast.ahead[0])
             risk_shares[len(self) - 1] = risk / self.broker.getvalue()
 
     run_strategy(RiskRecorder, BARS, history=30, tolerance=0, fractional=True, budget=0.005)

@@ -9,13 +9,14 @@ from btpinball import (
     LossRank,
     MissSide,
     OrderWarning,
+    QuantileLoss,
     RiskBudget,
     SqueezeBreakout,
     price_feed,
 )
 from btpinball.engine.recording import get_orders
 from btpinball.strategies.base import SampleStrategy
-from btpinball.strategies.windows import MovingRange
+from btpinball.strategies.indicators import MovingRange
 from support import (
     MODES,
     LiveFeed,
@@ -41,6 +42,10 @@ def list_fills(strategy, bars=BARS, **options):
     finished = run_strategy(strategy, bars, history=40, prepare=set_commission, **options)
     fills = [order.executed for order in finished.broker.orders if order.executed.size]
     return [(bt.num2date(fill.dt), fill.size, fill.price) for fill in fills]
+
+
+def get_indicator(strategy, indicator_class):
+    return next(x for x in strategy.getindicators() if isinstance(x, indicator_class))
 
 
 def compute_sides(strategy, **params):
@@ -100,6 +105,42 @@ def test_same_trades_in_every_mode_filled_at_the_open(strategy):
         == list_fills(strategy, LiveFeed(rows=BARS))
         == expected
     )
+
+
+def list_position_sides(finished, feed):
+    """The time and the new side of each fill that changes the side of a position."""
+    fills = [x.executed for x in finished.broker.orders if x.data is feed and x.executed.size]
+    sides = pd.Series({x.dt: np.sign(round(x.psize, 6)) for x in fills})
+    return list(sides[sides != sides.shift()].items())
+
+
+@every_strategy
+@pytest.mark.parametrize(
+    ("create_feed", "mode"), [(price_feed, "runonce"), (create_stock_feed, "next")]
+)
+def test_each_symbol_is_traded_as_if_alone(strategy, create_feed, mode):
+    late_bars = generate_bars(420, seed=1)[150:].sample(frac=0.9, random_state=0).sort_index()
+    options = {"history": 40, "fractional": True, "mode": mode}
+    portfolio = run_strategy(strategy, create_feed(late_bars), create_feed(BARS), **options)
+    for feed, bars in zip(portfolio.datas, (late_bars, BARS), strict=True):
+        alone = run_strategy(strategy, create_feed(bars), **options)
+        assert list_position_sides(portfolio, feed) == list_position_sides(alone, alone.data) != []
+
+
+@every_strategy
+def test_two_equal_symbols_each_get_half_of_the_position(strategy):
+    options = {"history": 40, "fractional": True}
+    alone = get_orders(run_strategy(strategy, BARS, **options))
+    portfolio = get_orders(run_strategy(strategy, BARS, BARS, **options))
+    assert portfolio["size"][:2].tolist() == pytest.approx([alone["size"][0] / 2] * 2)
+
+
+@every_strategy
+def test_a_symbol_shorter_than_the_warmup_delays_no_other(strategy):
+    options = {"history": 40, "fractional": True}
+    portfolio = run_strategy(strategy, BARS, BARS[-10:], **options)
+    alone = run_strategy(strategy, BARS, **options)
+    assert list_position_sides(portfolio, portfolio.data) == list_position_sides(alone, alone.data)
 
 
 @every_strategy
@@ -200,8 +241,8 @@ def test_the_moving_range_skips_absent_values(mode):
     bars = BARS[:60].copy()
     bars.loc[bars.index[[10, 30, 31, 32, 33]], "close"] = np.nan
     table = record_indicator(lambda _: MovingRange(period=3), bars, mode=mode).table
-    windows = [bars.close.iloc[index - 2 : index + 1] for index in range(2, 60)]
-    np.testing.assert_array_equal(table[2:], [(x.min(), x.max()) for x in windows])
+    expected = bars.close.dropna().rolling(3).agg(["min", "max"]).reindex(bars.index)
+    np.testing.assert_array_equal(table, expected)
 
 
 @every_strategy
@@ -215,7 +256,9 @@ def test_a_zero_price_is_absent(strategy, create_feed, mode):
         return run_strategy(strategy, create_feed(bars), history=40, mode=mode)
 
     actual, expected = run_with(0), run_with(np.nan)
-    np.testing.assert_array_equal(actual.rank.array, expected.rank.array)
+    np.testing.assert_array_equal(
+        get_indicator(actual, LossRank).array, get_indicator(expected, LossRank).array
+    )
     assert len(get_orders(expected)) > 2
     assert get_orders(actual).equals(get_orders(expected))
 
@@ -225,8 +268,7 @@ def test_an_absent_open_is_not_read_as_zero(strategy):
     bars = BARS.copy()
     bars.loc[bars.index[200], "open"] = np.nan
     finished = run_strategy(strategy, bars, history=40)
-    loss = finished.above if strategy is MissSide else finished.loss
-    assert np.nanmax(loss.array) < 0.02
+    assert np.nanmax(get_indicator(finished, QuantileLoss).array) < 0.02
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -1,4 +1,7 @@
-"""A feed's prices without the zeros by which vendors mark a bar with no trades."""
+"""The sample strategies' price indicators, which skip missing and zero prices.
+
+backtrader's own indicators propagate a NaN, and read a vendor's zero as a price.
+"""
 
 from math import nan
 
@@ -10,6 +13,37 @@ from btpinball.engine.adapter.inputs import convert_input, copy_values
 from btpinball.engine.adapter.study import Source, Study
 from btpinball.engine.feed.aliases import Input, Line
 from btpinball.indicators.quantile_forecast import QuantileForecast
+from btpinball.scoring.bands import RollingQuantiles
+from btpinball.scoring.means import RollingMean
+
+
+class _LineStudy(Study):
+    inputs = ("values",)
+
+    def resolve_sources(self, args: tuple[Input, ...], kwargs: dict[str, Input]) -> list[Source]:
+        return [convert_input("values", self.get_single_input(args, kwargs))]
+
+
+class MovingAverage(_LineStudy):
+    """The mean of the values that are present in the last `period` bars."""
+
+    lines = ("average",)
+    params = (("period", 30),)
+    plotinfo = {"subplot": False}
+
+    def calculate(self) -> RollingMean:
+        return RollingMean(self.p.period)
+
+
+class MovingRange(_LineStudy):
+    """The lowest and the highest of the last `period` present values."""
+
+    lines = ("lowest", "highest")
+    params = (("period", 30),)
+    plotinfo = {"plot": False}
+
+    def calculate(self) -> RollingQuantiles:
+        return RollingQuantiles(self.p.period, [0, 1])
 
 
 class _ZeroMask:
@@ -24,15 +58,11 @@ class _ZeroMask:
         return (price or nan,)
 
 
-class NonzeroPrice(Study):
-    inputs = ("prices",)
+class NonzeroPrice(_LineStudy):
     required_columns = ("open", "close")
     lines = ("price",)
     plotinfo = {"plot": False, "subplot": False}
     csv = False
-
-    def resolve_sources(self, args: tuple[Input, ...], kwargs: dict[str, Input]) -> list[Source]:
-        return [convert_input("prices", self.get_single_input(args, kwargs))]
 
     def calculate(self) -> _ZeroMask:
         return _ZeroMask()
@@ -45,7 +75,7 @@ def mask_zeros(prices: Line) -> Line:
 
 
 class PriceForecast(QuantileForecast):
-    """A `QuantileForecast` for which a zero price is absent."""
+    """A `QuantileForecast` that treats a zero price as missing."""
 
     plotinfo = {"plotname": "QuantileForecast"}
 
