@@ -125,7 +125,7 @@ def compare_rolling_losses(actual, predicted):
     actual, predicted = actual[:1_000_000], predicted[:1_000_000]
     with_gaps = np.where(np.random.default_rng(0).random(len(actual)) < 0.01, np.nan, predicted)
     for case, arguments in {
-        "1,000,000 bars, 1% absent": (actual, with_gaps, 14),
+        "1,000,000 bars, 1% missing": (actual, with_gaps, 14),
         'the same, missing="skip"': (actual, with_gaps, 14, False, "skip"),
         "1,000,000 bars, relative": (actual, predicted, 14, True),
         "1,000,000 bars, length 5,000": (actual, predicted, 5_000),
@@ -146,7 +146,7 @@ def compare_other_functions(actual, predicted):
 
 
 def main():
-    warnings.filterwarnings("ignore", "absent values")
+    warnings.filterwarnings("ignore", "missing values")
     bars = generate_random_bars(10_000_000)
     actual, predicted = bars["close"].to_numpy(), bars["open"].to_numpy()
     compare_rolling_losses(actual, predicted)

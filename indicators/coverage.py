@@ -8,7 +8,7 @@ class Coverage(PairStudy):
     """The share of the last `length` bars whose actual fell below the predicted.
 
     For a calibrated forecast the line `coverage` stays near `quantile`. The chart marks that target
-    and the range of chance. Absent bars are left out.
+    and the range of chance. Missing bars are left out.
 
     Parameters
     ----------

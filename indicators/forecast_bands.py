@@ -1,5 +1,5 @@
 from btpinball.core.validation import check_band
-from btpinball.indicators.forecaster_study import ForecasterStudy
+from btpinball.indicators.forecast_study import ForecasterStudy
 from btpinball.scoring.forecaster import Forecaster
 
 

@@ -1,12 +1,17 @@
-"""The base of indicators that forecast prices, and the metadata of a forecast line."""
+"""The bases of indicators that forecast prices, and the metadata of a forecast line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from math import nan
+
+import backtrader as bt
 
 from btpinball.engine.adapter.inputs import convert_input, is_feed
 from btpinball.engine.adapter.introspection import get_delayed_line, is_plotted_over_price
 from btpinball.engine.adapter.study import Source, Study
+from btpinball.engine.adapter.timestamps import LocalTime
 from btpinball.engine.feed.aliases import Declaration, Input, Line
+lazy from btpinball.scoring.forecaster import Forecaster
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,8 +20,8 @@ class ForecastMetadata:
 
     quantile: float
     actual: Line | float
-    horizon: int  # bars from the one at which a value was computed to the one that it predicts
-    age: int  # bars from the one at which a value was computed to the one that holds it
+    horizon: int  # Bars from the computation of a value to the close that it predicts.
+    age: int  # Bars from the computation of a value to the bar that stores it.
     is_shortfall: bool = False
     is_return: bool = False
 
@@ -57,3 +62,35 @@ class ForecastStudy(Study):
     def configure_plot(self) -> None:
         if "subplot" not in self.explicit_params:
             self.plotinfo.subplot = not is_plotted_over_price(self.source_lines[-1])
+
+
+class ForecasterStudy(ForecastStudy):
+    """A `ForecastStudy` whose calculation, a `Forecaster`, also receives each bar's time."""
+
+    params: Declaration = (("horizon", 1), ("returns", None))
+
+    def resolve_sources(self, args: tuple[Input, ...], kwargs: dict[str, Input]) -> list[Source]:
+        high, low, close = super().resolve_sources(args, kwargs)
+        return [LocalTime(close), high, low, close]
+
+    def create_forecaster(
+        self, quantiles: Sequence[float], *, is_shortfall: bool = False, include_ahead: bool = True
+    ) -> Forecaster:
+        """Create the calculation, and set the metadata of the lines that it fills."""
+        forecaster = Forecaster(
+            quantiles,
+            self.p.horizon,
+            self.p.returns,
+            is_shortfall=is_shortfall,
+            include_ahead=include_ahead,
+        )
+        horizon, is_return = forecaster.horizon, bool(forecaster.returns)
+        actual = self.source_lines[-1]
+        if is_return and horizon > 1:
+            actual = bt.ind.SumN(actual, period=horizon, plot=False).lines[0]
+        lines = iter(self.lines)
+        for age in (horizon, 0) if include_ahead else (horizon,):
+            for quantile in forecaster.quantiles:
+                metadata = ForecastMetadata(quantile, actual, horizon, age, is_shortfall, is_return)
+                set_forecast_metadata(next(lines), metadata)
+        return forecaster

@@ -11,7 +11,7 @@ class LossBands(HistoryStudy):
     Parameters
     ----------
     loss : feed, line or indicator, optional
-        A feed stands for its relative loss, with absent bars skipped. The default is the first.
+        A feed stands for its relative loss, with missing bars skipped. The default is the first.
     history : int, default 250
     lower, upper : float, default 0.2 and 0.8
 

@@ -12,7 +12,7 @@ class LossRank(HistoryStudy):
     Parameters
     ----------
     loss : feed, line or indicator, optional
-        A feed stands for its relative loss, with absent bars skipped. The default is the first.
+        A feed stands for its relative loss, with missing bars skipped. The default is the first.
     history : int, default 250
 
     Raises

@@ -30,7 +30,7 @@ class PairStudy(Study):
             feed, args = args[0], ()
             kwargs = {"actual": feed} | kwargs
         elif len(args) == 1 and not kwargs and _is_forecast(args[0]):
-            args = (None, *args)  # a lone forecast is `predicted`, not `actual`
+            args = (None, *args)  # A single forecast is `predicted`, not `actual`.
         for key, value in zip(self.inputs, args, strict=False):
             if key in kwargs:
                 raise TypeError(f"{name} got {key} both by position and by name")
@@ -67,7 +67,7 @@ class PairStudy(Study):
             self.p.quantile = metadata.quantile
         if defaults.get("horizon") == 1:
             self.p.horizon = metadata.horizon
-        if "missing" in defaults:  # an absent forecast is not a forecast of zero
+        if "missing" in defaults:  # A missing forecast is not a forecast of zero.
             self.p.missing = "skip"
 
 

@@ -1,4 +1,4 @@
-from btpinball.indicators.forecaster_study import ForecasterStudy
+from btpinball.indicators.forecast_study import ForecasterStudy
 from btpinball.scoring.forecaster import Forecaster
 
 
@@ -25,7 +25,7 @@ class QuantileForecast(ForecasterStudy):
     ParameterError
         If `quantile` or `horizon` is out of range.
     DataError
-        During the run, if the values contradict `returns`.
+        During the run, if the values are evidently returns and `returns` is not given.
 
     Examples
     --------

@@ -20,7 +20,7 @@ class QuantileLoss(PairStudy):
     relative : bool, default False
         Divide each bar's loss by the size of the previous actual.
     missing : {"zero", "skip"}, default "zero"
-        Read an absent value as zero, or leave its bar out.
+        Read a missing value as zero, or leave its bar out.
     horizon : int, default 1
         How many bars earlier `predicted` was made. It changes no value of the line, and tells the
         `Scorecard` analyzer how far the outcomes overlap.

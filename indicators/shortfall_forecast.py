@@ -1,4 +1,4 @@
-from btpinball.indicators.forecaster_study import ForecasterStudy
+from btpinball.indicators.forecast_study import ForecasterStudy
 from btpinball.scoring.forecaster import Forecaster
 
 

@@ -9,16 +9,18 @@ from statistics import mode
 import numpy as np
 
 from btpinball.core.arrays import FloatArray
-from btpinball.core.errors import Parameter, ParameterError
+from btpinball.core.errors import DataError, Parameter, ParameterError
 from btpinball.core.validation import check_count, check_flag, check_fraction
 from btpinball.scoring.kernels import forecaster as kernels
 from btpinball.scoring.kernels.compilation import prepare_input
 from btpinball.scoring.kernels.volatility import WARMUP_BARS
-from btpinball.scoring.returns import SAMPLE_SIZE, check_input_kind
 
 __all__ = ["WARMUP_BARS", "Forecaster", "check_horizon", "check_quantiles"]
 
-MAX_HORIZON = 100_000  # the state holds one forecast per bar of the horizon
+MAX_HORIZON = 100_000  # The state holds one forecast per bar of the horizon.
+# Only the first nonzero values are tested for being returns, so a long run is never interrupted.
+SAMPLE_SIZE = 250
+MIN_PAIR_COUNT = 20  # Fewer pairs are not tested: a level that starts at zero crosses it at first.
 
 
 def check_horizon(value: object) -> int:
@@ -40,6 +42,25 @@ def check_quantiles(values: object) -> list[float]:
     if len(set(quantiles)) < len(quantiles):
         raise ParameterError(f"quantile {mode(quantiles)} is repeated: give each one once")
     return quantiles
+
+
+def _check_not_returns(values: FloatArray) -> None:
+    """Reject `values` if they change sign as often as returns do.
+
+    Every prefix of the sample is tested, so a bar-by-bar run reaches the same decision.
+    """
+    if not (values < 0).any():
+        return
+    is_positive = (values[np.abs(values) > 0] > 0)[:SAMPLE_SIZE]
+    # Returns change sign on half of all bars, and a level that crosses zero on few. The threshold
+    # is a rate of one in four, plus three standard deviations.
+    change_counts = np.cumsum(is_positive[1:] != is_positive[:-1])
+    pair_counts = np.arange(1, len(is_positive))
+    if (change_counts > pair_counts / 4 + 1.5 * np.sqrt(pair_counts))[MIN_PAIR_COUNT - 1 :].any():
+        raise DataError(
+            t"the values change sign so often that they look like returns, not prices: pass "
+            t"{Parameter('returns', True)}, or {Parameter('returns', False)} if they are levels"
+        )
 
 
 class Forecaster:
@@ -94,7 +115,8 @@ class Forecaster:
     def whole(
         self, seconds: FloatArray, high: FloatArray, low: FloatArray, close: FloatArray
     ) -> list[FloatArray]:
-        check_input_kind(close, self.returns)
+        if self.returns is None:
+            _check_not_returns(close)
         bar_count = len(close)
         delay = min(self.horizon, bar_count + 1)
         output = np.empty((len(self.quantiles), delay + bar_count))
@@ -108,7 +130,7 @@ class Forecaster:
     def step(
         self, new_bar: bool, seconds: float, high: float, low: float, close: float
     ) -> list[float]:
-        if len(self._first_values) <= SAMPLE_SIZE:
+        if self.returns is None and len(self._first_values) <= SAMPLE_SIZE:
             self._sample_value(new_bar, close)
         output = self._step_output
         kernels.forecast_bar(*self._step_arrays, output, seconds, high, low, close, new_bar)
@@ -126,8 +148,8 @@ class Forecaster:
         if self._is_last_value_sampled:
             if not new_bar:
                 values.pop()
-            elif self.returns or min(values) < 0:  # positive prices need no test
-                check_input_kind(np.array(values), self.returns)
+            elif min(values) < 0:
+                _check_not_returns(np.array(values))
         self._is_last_value_sampled = abs(close) > 0
         if self._is_last_value_sampled:
             values.append(close)

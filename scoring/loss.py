@@ -1,5 +1,6 @@
 """The pinball loss of each bar, and its moving mean."""
 
+from functools import cached_property
 from math import nan
 from typing import Any, Literal, overload
 
@@ -22,9 +23,9 @@ from btpinball.core.arrays import (
     restore_type,
 )
 from btpinball.core.errors import DataWarning, Parameter, ParameterError, issue_warning
-from btpinball.core.validation import check_flag, check_fraction
+from btpinball.core.validation import check_count, check_flag, check_fraction
 from btpinball.scoring.means import RollingMean
-from btpinball.scoring.warmup import WarmupTracker, count_warmup_bars
+from btpinball.scoring.windows import WarmupTracker
 lazy from btpinball.scoring.kernels.compilation import prepare_pair
 lazy from btpinball.scoring.kernels.loss import (
     compute_loss,
@@ -45,6 +46,13 @@ def compute_bar_losses(
     losses = np.empty(len(actual))
     fill_losses(losses, actual, predicted, float(quantile), bool(relative))
     return losses
+
+
+def _promote_tensor(values: Any) -> object:
+    """Convert a half-precision tensor to float32: bfloat16 rounds a quantile of 0.999 to 1."""
+    return (
+        values.float() if hasattr(values, "element_size") and values.element_size() < 4 else values
+    )
 
 
 @overload
@@ -79,7 +87,7 @@ def pinball_loss(actual: Values, predicted: Values, quantile: float = 0.5) -> ob
     """Compute the pinball loss of each pair of values.
 
     The loss is `quantile` per unit by which `predicted` is below `actual`, and `1 - quantile` per
-    unit by which it is above. An absent value gives NaN.
+    unit by which it is above. A missing value gives NaN.
 
     Parameters
     ----------
@@ -93,7 +101,7 @@ def pinball_loss(actual: Values, predicted: Values, quantile: float = 0.5) -> ob
     -------
     number, array, column, frame or tensor
         The losses, with the type and labels of the first input that is a column or a frame. A
-        tensor gives a tensor, with gradients, and a list gives an array.
+        list gives an array. A tensor gives a tensor of at least float32 precision, with gradients.
 
     Raises
     ------
@@ -113,12 +121,13 @@ def pinball_loss(actual: Values, predicted: Values, quantile: float = 0.5) -> ob
     if is_float_vector(actual) and is_float_vector(predicted):
         return compute_bar_losses(actual, predicted, quantile, False)
     if is_tensor(actual) or is_tensor(predicted):
-        actual_tensor, predicted_tensor = align_tensors({"actual": actual, "predicted": predicted})
+        tensors = {"actual": _promote_tensor(actual), "predicted": _promote_tensor(predicted)}
+        actual_tensor, predicted_tensor = align_tensors(tensors)
         error = predicted_tensor - actual_tensor
         return weight_error(error, (error >= 0).to(error.dtype), quantile)
     inputs = {"actual": parse_input(actual), "predicted": parse_input(predicted)}
     actuals, predictions = align_inputs(inputs)
-    order: Literal["C", "F"] = "F" if actuals.flags.f_contiguous else "C"  # avoids a copy
+    order: Literal["C", "F"] = "F" if actuals.flags.f_contiguous else "C"  # This avoids a copy.
     losses = compute_bar_losses(actuals.ravel(order), predictions.ravel(order), quantile, False)
     return restore_type(losses.reshape(actuals.shape, order=order)[()], "loss", *inputs.values())
 
@@ -188,7 +197,7 @@ def rolling_quantile_loss(
     ----------
     actual, predicted : list, array, column or frame
         One series, oldest first, or a column per series, from NumPy, pandas, Polars or Arrow.
-        Either may be a single number. Absent values before a series' first value are warm-up.
+        Either may be a single number. Missing values before a series' first value are warm-up.
     length : int
         The number of bars in the mean.
     quantile : float
@@ -196,7 +205,7 @@ def rolling_quantile_loss(
     relative : bool
         Divide each loss by the magnitude of the previous actual.
     missing : {"zero", "skip"}
-        After the warm-up, read an absent value as zero, or leave its bar out of the mean.
+        After the warm-up, read a missing value as zero, or leave its bar out of the mean.
 
     Returns
     -------
@@ -235,32 +244,31 @@ class RollingLoss:
             raise ParameterError(
                 t'{Parameter("missing")} must be "zero" or "skip", got {missing!r}'
             )
-        self._mean = RollingMean(length)
-        self.length = self._mean.length
+        self.length = check_count("length", length)
         self.quantile = check_fraction("quantile", quantile)
         self.relative = check_flag("relative", relative)
         self.warmup = self.length + self.relative
         self.reads_zero = missing == "zero"
         self._has_warned = False
-        self._is_warming_up = True  # until the bar after the first output, which is then final
+        self._is_warming_up = True  # It ends on the bar after the first output, which is final.
         self._actual = self._previous_actual = nan
-        self._tracker = WarmupTracker()
+
+    # Only `step` needs these two, and creating them would slow down `whole` on short arrays.
+    @cached_property
+    def _mean(self) -> RollingMean:
+        return RollingMean(self.length)
+
+    @cached_property
+    def _tracker(self) -> WarmupTracker:
+        return WarmupTracker()
 
     def whole(self, actual: FloatArray, predicted: FloatArray) -> tuple[FloatArray]:
         actual, predicted = prepare_pair(actual, predicted)
         means = np.empty(len(actual))
-        if start := count_warmup_bars(actual, predicted):
-            actual, predicted = actual[start:], predicted[start:]
-        first = start + self.warmup - 1
-        means[:first] = nan
-        if first < len(means) and fill_mean_losses(
-            means[first:],
-            actual,
-            predicted,
-            self.length,
-            self.quantile,
-            self.relative,
-            self.reads_zero,
+        # A longer window has no mean either, and its length may not fit in 64 bits.
+        length = min(self.length, len(means) + 1)
+        if fill_mean_losses(
+            means, actual, predicted, length, self.quantile, self.relative, self.reads_zero
         ):
             self._warn_of_zeros()
         return (means,)
@@ -287,7 +295,7 @@ class RollingLoss:
             self._has_warned = True
             issue_warning(
                 DataWarning(
-                    "absent values were read as zero, which inflates the loss: ",
+                    "missing values were read as zero, which inflates the loss: ",
                     t"{Parameter('missing', 'skip')} leaves those bars out",
                 )
             )

@@ -9,8 +9,7 @@ from btpinball.core.validation import check_count
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 lazy from btpinball.scoring.kernels.means import fill_means, update_mean
 
-MIN_SPARE_CAPACITY = 256  # bars that `step` can append before it reallocates
-_NO_VALUES = np.empty(0)
+MIN_SPARE_CAPACITY = 256  # `step` can append this many bars before it reallocates.
 
 
 class RollingMean:
@@ -18,8 +17,8 @@ class RollingMean:
 
     def __init__(self, length: int) -> None:
         self.warmup = self.length = check_count("length", length)
-        self._values = _NO_VALUES
-        self._end = 0  # of the bars in `_values`
+        self._values = np.empty(0)
+        self._end = 0  # The number of bars stored in `_values`.
 
     def whole(self, values: FloatArray) -> tuple[FloatArray]:
         means = np.empty(len(values))

@@ -16,10 +16,10 @@ from btpinball.core.validation import check_count
 from btpinball.scoring.windows import RingBuffer, compute_over_windows
 lazy from btpinball.scoring.kernels.rank import compute_rank, fill_ranks
 
-DEFAULT_HISTORY = 250  # about a year of daily bars
-LOW_RANK, HIGH_RANK = 0.2, 0.8  # between these, a value is ordinary
-EXTREME_RANK = 0.9  # above this, or below its complement, a value is unusual
-MAX_COUNTED_HISTORY = 4_000  # beyond this, a skip list is faster than counting each window
+DEFAULT_HISTORY = 250  # This is about a year of daily bars.
+LOW_RANK, HIGH_RANK = 0.2, 0.8  # A rank between these is ordinary.
+EXTREME_RANK = 0.9  # A rank above this, or below its complement, is unusual.
+MAX_COUNTED_HISTORY = 4_000  # For a longer history, pandas' skip list is faster than counting.
 RANK_GUIDES = (LOW_RANK, 0.5, HIGH_RANK)
 
 
@@ -33,7 +33,7 @@ def rolling_rank(values: Unlabelled | Labelled, history: int = DEFAULT_HISTORY) 
     """Rank each value among the last `history`: the line of `LossRank`, without cerebro.
 
     The rank is (count below + half the count equal) / `history`, so a flat line ranks 0.5. An
-    absent value gives NaN, and is not counted.
+    missing value gives NaN, and is not counted.
 
     Parameters
     ----------
@@ -78,7 +78,7 @@ class RollingRank:
         ranks = lines[0, self.history - 1 - len(values) :]
         if self.history <= MAX_COUNTED_HISTORY:
             fill_ranks(ranks, values, self.history)
-        else:  # pandas reads infinity as absent, so it becomes the largest float
+        else:  # pandas treats infinity as missing, so it is replaced by the largest float.
             positions = pd.Series(np.nan_to_num(values)).rolling(self.history).rank()
             ranks[:] = (positions.to_numpy()[self.history - 1 :] - 0.5) / self.history
 

@@ -79,9 +79,9 @@ def recalibrate_forecasts(
     Parameters
     ----------
     actual : Series or array
-        The outcomes of one series, oldest first. A row with an absent outcome updates no state,
+        The outcomes of one series, oldest first. A row with a missing outcome updates no state,
         and its forecasts are still corrected.
-    forecasts : mapping of quantile to values, or DataFrame with quantiles as headings
+    forecasts : mapping of quantile to values, or DataFrame with quantiles as column names
         Each value is on the row of the outcome that it predicts.
     horizon : int, default 1
         How many rows before its outcome each forecast was made. The correction of row t uses
@@ -91,7 +91,7 @@ def recalibrate_forecasts(
     -------
     DataFrame
         A column per quantile, never crossing. Polars or Arrow input gives a frame of that library,
-        with headings such as "0.05".
+        with column names such as "0.05".
 
     Raises
     ------
@@ -108,8 +108,8 @@ def recalibrate_forecasts(
     17% 6%
     """
     horizon = check_horizon(horizon)
-    headings, columns = split_quantile_columns("forecasts", forecasts)
-    quantiles = check_quantiles(headings)
+    names, columns = split_quantile_columns("forecasts", forecasts)
+    quantiles = check_quantiles(names)
     sources = [actual, forecasts, *columns]
     check_single_series(*sources)
     named = {f"the {q:g} forecast": values for q, values in zip(quantiles, columns, strict=True)}

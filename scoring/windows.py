@@ -1,4 +1,4 @@
-"""Windows of the last `history` present values: an absent value is not counted, and gives NaN."""
+"""Moving windows: their warm-up, and windows of the last `history` values that are not NaN."""
 
 from collections.abc import Callable
 from math import nan
@@ -6,7 +6,6 @@ from math import nan
 import numpy as np
 
 from btpinball.core.arrays import FloatArray
-from btpinball.scoring.warmup import count_leading_nans
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 
 
@@ -21,14 +20,14 @@ def compute_over_windows(
     `fill(lines, present_values)` writes one column per full window, at the end of `lines`.
     """
     lines = np.empty((line_count, len(values)))
-    is_absent = np.isnan(values)
-    absent_count = np.count_nonzero(is_absent)
-    first = absent_count + history - 1
+    is_missing = np.isnan(values)
+    missing_count = np.count_nonzero(is_missing)
+    first = missing_count + history - 1
     if first < len(values):
-        if absent_count == count_leading_nans(values):
-            fill(lines, prepare_input(values[absent_count:]))
+        if not is_missing[missing_count:].any():
+            fill(lines, prepare_input(values[missing_count:]))
         else:
-            indexes = np.flatnonzero(~is_absent)
+            indexes = np.flatnonzero(~is_missing)
             fill(lines, prepare_input(values[indexes]))
             results = lines[:, first:]
             lines = np.full_like(lines, nan)
@@ -44,7 +43,7 @@ class RingBuffer:
     def __init__(self, history: int) -> None:
         self.values: FloatArray = np.empty(0)
         self._history = history
-        self._first_values: list[float] = []  # `history` may be more bars than fit in memory
+        self._first_values: list[float] = []  # `history` may exceed the available memory.
         self._index = 0
         self._is_present = False
 
@@ -57,7 +56,7 @@ class RingBuffer:
             self._index = (self._index + 1) % self._history
         self._is_present = value == value
         if not self._is_present:
-            return nan  # the next present value overwrites any earlier revision of this bar
+            return nan  # The next present value overwrites any earlier revision of this bar.
         if not len(self.values):
             self._first_values[self._index :] = [value]
             if len(self._first_values) < self._history:
@@ -66,3 +65,25 @@ class RingBuffer:
         replaced: float = self.values.item(self._index)
         self.values[self._index] = value
         return replaced
+
+
+class WarmupTracker:
+    """Follows the warm-up of two inputs: the bars before both have had a value that is not NaN.
+
+    `bar_count` is the number of bars since the warm-up, the current one included.
+    """
+
+    def __init__(self) -> None:
+        self.bar_count = 0
+        # The number of bars since each input's first value.
+        self._previous_counts = self._counts = (0, 0)
+
+    def step(self, new_bar: bool, actual: float, predicted: float) -> None:
+        if new_bar:
+            self._previous_counts = self._counts
+        actual_count, predicted_count = self._previous_counts
+        self._counts = (
+            actual_count + 1 if actual_count or actual == actual else 0,
+            predicted_count + 1 if predicted_count or predicted == predicted else 0,
+        )
+        self.bar_count = min(self._counts)

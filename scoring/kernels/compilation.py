@@ -1,4 +1,4 @@
-"""The compiler options and the disk cache that every kernel shares."""
+"""The types, the compiler options and the disk cache that every kernel shares."""
 
 import hashlib
 from collections.abc import Callable
@@ -11,10 +11,15 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.runtime.nrt import rtsys
 from numba.extending import register_jitable
-from numpy import ascontiguousarray, float64
+from numpy import ascontiguousarray, float64, void
+from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import DataError
+
+type RecordArray = NDArray[void]
+# One element of a RecordArray. Numba exposes its fields as attributes, which no stub describes.
+type Record = Any
 
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True}
 
@@ -26,7 +31,7 @@ def _hash_kernel_sources() -> bytes:
 
 
 class _KernelCache(FunctionCache):
-    """Numba's cache, with a faster hit and a complete test for changed source."""
+    """Numba's cache, but faster to load, invalidated by any kernel's source, and never fatal."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)  # type: ignore[no-untyped-call]
@@ -36,14 +41,23 @@ class _KernelCache(FunctionCache):
     def load_overload(self, signature: Any, target_context: Any) -> Any:
         # The base method first loads the compiler's registries and SciPy, which takes 0.25 s.
         rtsys.initialize(target_context)
-        with self._guard_against_spurious_io_errors():
+        try:
             return self._load_overload(signature, target_context)  # type: ignore[no-untyped-call]
+        except Exception:  # Unpickling a damaged file can raise any exception.
+            with suppress(OSError):
+                self.flush()  # type: ignore[no-untyped-call]
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        # Saving reads the index, which stays damaged if it cannot be rewritten.
+        with suppress(Exception):
+            super().save_overload(signature, result)  # type: ignore[no-untyped-call]
 
 
 def compile_kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` on its first call, and cache the machine code on disk."""
     kernel = numba.njit(**_OPTIONS)(function)
-    with suppress(RuntimeError):  # raised where no cache directory is writable
+    with suppress(RuntimeError):  # Numba raises it if no cache directory is writable.
         kernel._cache = _KernelCache(function)
     return cast("Callable[P, R]", kernel)
 
@@ -63,7 +77,7 @@ def prepare_input(values: FloatArray) -> FloatArray:
     Numba compiles a kernel again for each combination of its arrays' layouts and write flags.
     """
     view = ascontiguousarray(values, float64).view()
-    view.setflags(False)  # type: ignore[call-arg]  # the keyword form takes twice as long
+    view.setflags(False)  # type: ignore[call-arg]  # The keyword form takes twice as long.
     return view
 
 

@@ -1,7 +1,8 @@
 """Quantiles and expected shortfalls of a later close, as learned multiples of one width.
 
 Each state array has a first axis of copies: `CURRENT` and, bar by bar, a `CHECKPOINT` from before
-the last bar. docs/forecaster.md has the formulas, and the comments here give its symbols.
+the last bar. docs/reference/forecaster.md has the formulas. A comment
+such as `# q` gives a field's symbol there.
 """
 
 from math import isnan, log, nan, sqrt
@@ -11,9 +12,13 @@ import numpy as np
 
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.kernels import seasonality, volatility
-from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel
+from btpinball.scoring.kernels.compilation import (
+    Record,
+    RecordArray,
+    compile_inline,
+    compile_kernel,
+)
 from btpinball.scoring.kernels.quantiles import compute_quantile_step, sort_present_values
-from btpinball.scoring.kernels.records import Record, RecordArray
 from btpinball.scoring.kernels.volatility import HALT_BARS, MAX_PRICE, MIN_SIZE, WARMUP_BARS
 
 CURRENT, CHECKPOINT = 0, 1
@@ -171,7 +176,7 @@ def forecast_bars(
     state, horizon = states[CURRENT], recent_bars.shape[1]
     for bar in range(len(close)):
         value, column = close[bar], output.shape[1] - len(close) + bar
-        if not abs(value) < MAX_PRICE:  # an absent close changes no state
+        if not abs(value) < MAX_PRICE:  # a missing close changes no state
             for index in range(len(output)):
                 output[index, column] = output[index, column - 1]
             continue

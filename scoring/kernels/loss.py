@@ -1,4 +1,4 @@
-"""The pinball loss of each bar, and its moving mean in the same pass over memory."""
+"""Each bar's pinball loss and breach flag, and the loss's moving mean in one pass over memory."""
 
 from math import nan
 from typing import Any
@@ -24,12 +24,20 @@ def compute_loss(actual: float, predicted: float, quantile: float, reads_zero: b
         predicted = predicted if predicted == predicted else 0.0
     error = predicted - actual
     loss: float = weight_error(error, 1.0 if error >= 0 else 0.0, quantile)
-    return abs(loss)  # never -0.0
+    return abs(loss)  # abs turns -0.0 into 0.0.
 
 
 @compile_inline
 def compute_relative_loss(loss: float, previous_actual: float) -> float:
     return loss / abs(previous_actual) if previous_actual != 0 else nan
+
+
+@compile_kernel
+def count_leading_nans(values: FloatArray) -> int:
+    count = 0
+    while count < len(values) and values[count] != values[count]:
+        count += 1
+    return count
 
 
 @compile_inline
@@ -71,7 +79,14 @@ def fill_mean_losses(
     relative: bool,
     reads_zero: bool,
 ) -> bool:
-    """Write the mean loss of each full window to `means`. Return whether NaN was read as zero."""
+    """Write each bar's mean loss to `means`. Return whether NaN was read as zero."""
+    first = max(count_leading_nans(actual), count_leading_nans(predicted))
+    warmup_count = min(first + length - 1 + relative, len(means))
+    for i in range(warmup_count):
+        means[i] = nan
+    if warmup_count == len(means):
+        return False
+    means, actual, predicted = means[warmup_count:], actual[first:], predicted[first:]
     workspace = np.empty(get_workspace_shape(len(means), length))
     tile_size = get_tile_size(len(means), length)
     has_read_zero = False
@@ -82,8 +97,21 @@ def fill_mean_losses(
         has_nan = _write_losses(losses, actuals, predictions, quantile, relative, False)
         if has_nan and reads_zero:
             has_nan = _write_losses(losses, actuals, predictions, quantile, relative, True)
-            if not has_read_zero:  # a NaN loss can also come from infinity or a zero divisor
+            if not has_read_zero:  # Infinity or a zero divisor also gives a NaN loss.
                 for i in range(int(relative), int(relative) + len(losses)):
                     has_read_zero |= actuals[i] != actuals[i] or predictions[i] != predictions[i]
         write_means(tile, workspace, length, has_nan)
     return has_read_zero
+
+
+@compile_inline
+def flag_below(actual: float, predicted: float) -> float:
+    """Return 1 if `actual` is below `predicted`, 0 if not, and NaN if the error is undefined."""
+    error = actual - predicted
+    return 1.0 if error < 0 else 0.0 if error >= 0 else nan
+
+
+@compile_kernel
+def fill_below_flags(flags: FloatArray, actual: FloatArray, predicted: FloatArray) -> None:
+    for i in range(len(flags)):
+        flags[i] = flag_below(actual[i], predicted[i])

@@ -1,11 +1,11 @@
 """The mean of a moving window, without its NaN values.
 
-A window is summed by adding its second half to its first, and repeating on the result. Nothing is
-subtracted, so no rounding error outlasts its window. The order of the additions depends only on
-the length, so equal windows have equal means, to the bit.
+A window is split into up to five equal parts, which are added element by element, and the result
+is split again. Nothing is subtracted, so no rounding error outlasts its window. The order of the
+additions depends only on the length, so equal windows have equal means, to the bit.
 
 Neighbouring windows share their partial sums. They are processed a tile at a time, so that the
-workspace stays in the CPU cache and every loop vectorises.
+workspace stays in the CPU cache and every loop vectorizes.
 """
 
 import numpy as np
@@ -13,27 +13,42 @@ import numpy as np
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel
 
-MIN_TILE_SIZE = 256  # windows
-VALUES, FLAGS, SPARE, REMAINDERS, COUNTS, ROW_COUNT = range(6)  # the rows of a workspace
+MIN_TILE_SIZE = 256  # The fewest windows in a full tile.
+VALUES, FLAGS, SPARE, REMAINDERS, COUNTS, ROW_COUNT = range(6)  # The rows of a workspace.
 
 
 @compile_inline
 def get_tile_size(window_count: int, length: int) -> int:
     """Return the number of windows in a tile. Neighbouring tiles share `length - 1` bars."""
-    return min(window_count, MIN_TILE_SIZE + 4 * length)
+    return min(window_count, MIN_TILE_SIZE + length // 4 * 16)
 
 
 @compile_inline
 def get_workspace_shape(window_count: int, length: int) -> tuple[int, int]:
     row_size = get_tile_size(window_count, length) + length
-    return ROW_COUNT, row_size + -row_size % 8  # whole cache lines
+    return ROW_COUNT, row_size + -row_size % 8  # Each row is a whole number of cache lines.
 
 
 @compile_inline
-def _add_arrays(sums: FloatArray, first: FloatArray, second: FloatArray) -> None:
+def _sum_terms(values: FloatArray, index: int, stride: int, count: int) -> float:
+    """Sum `count` values, 1 to 5. The compiler moves these branches out of the caller's loop."""
+    total: float = values[index]
+    if count > 1:
+        total += values[np.uint64(index + stride)]
+        if count > 2:
+            total += values[np.uint64(index + 2 * stride)]
+            if count > 3:
+                total += values[np.uint64(index + 3 * stride)]
+                if count > 4:
+                    total += values[np.uint64(index + 4 * stride)]
+    return total
+
+
+@compile_inline
+def _add_parts(sums: FloatArray, values: FloatArray, part_size: int, part_count: int) -> None:
     """Written in `_sum_windows`, this loop compiles to code that is half as fast."""
     for i in range(len(sums)):
-        sums[i] = first[i] + second[i]
+        sums[i] = _sum_terms(values, i, part_size, part_count)
 
 
 @compile_inline
@@ -44,17 +59,18 @@ def _sum_windows(
     values, spare, remainders = workspace[row], workspace[SPARE], workspace[REMAINDERS]
     for i in range(len(results)):
         remainders[i] = 0.0
-    while length > 3:
-        if length % 2:
-            last = values[length - 1 :]
+    while length > 5:
+        # A part count that divides the length saves the passes over the remainder.
+        part_count = 5 if length % 5 == 0 else 3 if length % 4 and length % 3 == 0 else 4
+        for index in range(length - length % part_count, length):
+            last = values[index:]
             for i in range(len(results)):
                 remainders[i] += last[i]
-        length //= 2
-        _add_arrays(spare[: len(results) + length - 1], values, values[length:])
+        length //= part_count
+        _add_parts(spare[: len(results) + length - 1], values, length, part_count)
         values, spare = spare, values
     for i in range(len(results)):
-        others = (values[i + 1] if length > 1 else 0.0) + (values[i + 2] if length > 2 else 0.0)
-        results[i] = (remainders[i] + values[i] + others) / divisor
+        results[i] = (remainders[i] + _sum_terms(values, i, 1, length)) / divisor
 
 
 @compile_inline
@@ -99,7 +115,7 @@ def update_mean(values: FloatArray, end: int, value: float, length: int) -> floa
     if end < length:
         return np.nan
     workspace = np.empty(get_workspace_shape(1, length))
-    means = workspace[COUNTS][1:2]  # one window uses only the row's first element
+    means = workspace[COUNTS][1:2]  # One window uses only the row's first count.
     _load_and_average(means, values[end - length :], workspace, length)
     mean: float = means[0]
     return mean

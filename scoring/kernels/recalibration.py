@@ -1,6 +1,7 @@
 """An online correction to another model's quantile forecast.
 
-docs/recalibration.md has the formulas, and the comments here give its symbols.
+docs/reference/recalibration.md has the formulas. A comment such as `# n` gives a field's symbol
+there.
 """
 
 from math import isfinite, sqrt
@@ -8,9 +9,13 @@ from math import isfinite, sqrt
 import numpy as np
 
 from btpinball.core.arrays import FloatArray
-from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel
+from btpinball.scoring.kernels.compilation import (
+    Record,
+    RecordArray,
+    compile_inline,
+    compile_kernel,
+)
 from btpinball.scoring.kernels.quantiles import compute_quantile_step, sort_present_values
-from btpinball.scoring.kernels.records import Record, RecordArray
 
 WARMUP_BARS = 20  # with both values
 LEARNING_GAIN, LEARNING_PRIOR, MIN_LEARNING_RATE = 0.3, 100, 0.0003

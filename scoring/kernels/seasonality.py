@@ -2,15 +2,15 @@
 
 A slot is selected by the time of the bar that has just closed, and describes the bar after it. So
 no later timestamp is needed, and the slot of a session's last bar learns the overnight gap.
-docs/forecaster.md has the formulas, and the comments here give its symbols.
+docs/reference/forecaster.md has the formulas. A comment
+such as `# q` gives a field's symbol there.
 """
 
 from math import exp, floor, inf, nan
 
 import numpy as np
 
-from btpinball.scoring.kernels.compilation import compile_inline
-from btpinball.scoring.kernels.records import Record, RecordArray
+from btpinball.scoring.kernels.compilation import Record, RecordArray, compile_inline
 
 HOUR, DAY, WEEK = 60, 1440, 10080  # in minutes
 MAX_INTRADAY_GAP = 20 * HOUR

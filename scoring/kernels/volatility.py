@@ -1,14 +1,14 @@
 """The expected size of the next bar's move: the part of a forecast that all quantiles share.
 
-docs/forecaster.md has the formulas, and the comments here give its symbols.
+docs/reference/forecaster.md has the formulas. A comment
+such as `# q` gives a field's symbol there.
 """
 
 from math import exp, nan, sqrt
 
 import numpy as np
 
-from btpinball.scoring.kernels.compilation import compile_inline
-from btpinball.scoring.kernels.records import Record, RecordArray
+from btpinball.scoring.kernels.compilation import Record, RecordArray, compile_inline
 
 WARMUP_BARS = 20  # bars that moved
 FAST_RATE, MEDIUM_RATE, SLOW_RATE, TREND_RATE = 0.7, 0.06, 0.002, 0.15  # of the moving averages

@@ -153,7 +153,7 @@ def test_no_bar_reads_a_later_one(factory):
     assert_close(record_table(factory, changed)[:100], record_table(factory)[:100])
 
 
-@pytest.mark.filterwarnings("ignore:absent values")
+@pytest.mark.filterwarnings("ignore:missing values")
 @pytest.mark.parametrize("extreme", [np.nan, 0, -5, 1e300, np.inf])
 def test_extreme_values_agree_across_modes_and_leave_the_window(factory, extreme):
     bars = BARS.copy()

@@ -8,7 +8,7 @@ from support import MODES, assert_close, generate_bars, record_indicator, record
 
 
 @pytest.mark.parametrize("mode", MODES)
-def test_share_below_with_absent_bars_left_out(mode):
+def test_share_below_with_missing_bars_left_out(mode):
     bars = generate_bars(400)
     bars.iloc[[5, 300, 301], 0] = bars.iloc[320, 3] = np.nan
     bars.iloc[330, [0, 3]] = 100  # a tie is not below

@@ -112,11 +112,9 @@ def test_a_forecast_of_returns_is_scored_against_their_sum(horizon, mode):
 
 
 @every_mode
-def test_returns_and_prices_are_not_confused(mode):
+def test_returns_given_as_prices_are_refused(mode):
     with pytest.raises(DataError, match="look like returns"):
         record_indicator(lambda s: QuantileForecast(s.data.change), WITH_RETURNS, mode=mode)
-    with pytest.raises(DataError, match="look like prices"):
-        record_indicator(lambda s: QuantileForecast(returns=True), DAILY, mode=mode)
 
 
 @every_mode

@@ -30,7 +30,7 @@ def test_default_input_is_the_relative_loss_of_a_feed(mode):
 
 @every_mode
 @pytest.mark.parametrize("indicator", [LossRank, LossBands])
-def test_default_input_skips_absent_bars(indicator, mode):
+def test_default_input_skips_missing_bars(indicator, mode):
     bars = BARS.copy()
     bars.iloc[[100, 200], 0] = bars.iloc[150, 3] = np.nan
     loss = compute_reference_loss(bars.close, bars.open, relative=True, missing="skip")

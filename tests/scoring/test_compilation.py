@@ -1,3 +1,4 @@
+import errno
 import os
 import pickle
 import subprocess
@@ -10,7 +11,7 @@ from numba.core import caching
 
 from btpinball.scoring.bands import RollingQuantiles
 from btpinball.scoring.coverage import RollingCoverage
-from btpinball.scoring.kernels import bands, compilation, coverage, loss, means, rank
+from btpinball.scoring.kernels import bands, compilation, loss, means, rank
 from btpinball.scoring.kernels.compilation import compile_kernel
 from btpinball.scoring.loss import RollingLoss, compute_bar_losses
 from btpinball.scoring.means import RollingMean
@@ -30,6 +31,12 @@ each_calculation = pytest.mark.parametrize(
 
 def add_one(value):
     return value + 1
+
+
+def count_cache_hits():
+    kernel = compile_kernel(add_one)
+    assert kernel(1) == 2
+    return kernel.stats.cache_hits.total()
 
 
 def run_script(script):
@@ -59,7 +66,7 @@ def test_each_kernel_is_compiled_for_one_signature(create, input_count):
         step = create().step
         for value in values:
             step(True, *[value] * input_count)
-    for module in (bands, coverage, loss, means, rank):
+    for module in (bands, loss, means, rank):
         for name, kernel in vars(module).items():
             assert len(getattr(kernel, "signatures", ())) <= 1, name
 
@@ -74,12 +81,26 @@ def test_a_kernel_runs_where_no_cache_directory_is_writable(monkeypatch):
     assert kernel.stats.cache_path is None
 
 
-def test_a_change_to_any_kernel_source_invalidates_the_cache(monkeypatch, tmp_path):
-    def count_cache_hits():
-        kernel = compile_kernel(add_one)
-        assert kernel(1) == 2
-        return kernel.stats.cache_hits.total()
+@pytest.mark.parametrize("suffix", ["nbc", "nbi"])
+@pytest.mark.parametrize("kept_size", [0, 40])
+def test_a_damaged_cache_file_is_replaced(monkeypatch, tmp_path, suffix, kept_size):
+    monkeypatch.setattr(caching.config, "CACHE_DIR", str(tmp_path))
+    count_cache_hits()
+    [path] = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[:kept_size])
+    assert [count_cache_hits(), count_cache_hits()] == [0, 1]
 
+
+def test_a_kernel_runs_when_the_disk_is_full(monkeypatch, tmp_path):
+    def raise_os_error(cache_file, path):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(caching.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", raise_os_error)
+    assert [count_cache_hits(), count_cache_hits()] == [0, 0]
+
+
+def test_a_change_to_any_kernel_source_invalidates_the_cache(monkeypatch, tmp_path):
     monkeypatch.setattr(caching.config, "CACHE_DIR", str(tmp_path))
     assert [count_cache_hits(), count_cache_hits()] == [0, 1]
     monkeypatch.setattr(compilation, "_hash_kernel_sources", lambda: b"changed")

@@ -134,9 +134,10 @@ def test_the_only_numeric_column_of_a_frame_is_the_series():
         assert_array_equal(forecast_quantiles(frame, BAND, returns=True).to_numpy(), expected)
 
 
-def test_prices_given_as_returns_are_refused():
-    with pytest.raises(DataError, match="look like prices"):
-        forecast_quantiles(IBM.close, 0.05, returns=True)
+def test_returns_that_start_with_many_gains_are_accepted():
+    returns = pd.concat([RETURNS[:100].abs(), RETURNS[100:3000]])
+    forecast = forecast_quantiles(returns, 0.05, returns=True)[0.05]
+    assert (returns < forecast)[100:].mean() == pytest.approx(0.05, abs=0.01)
 
 
 def test_a_random_walk_from_zero_is_not_taken_for_returns():
@@ -197,8 +198,8 @@ def test_the_layout_of_the_bars_does_not_matter(bars):
 )
 def test_closes_alone(convert):
     closes = [*DAILY.close[:40], None, *DAILY.close[40:]]
-    absent = np.full(len(closes), np.nan)
-    expected = Forecaster(BAND).whole(absent, absent, absent, np.array(closes, float))[:2]
+    missing = np.full(len(closes), np.nan)
+    expected = Forecaster(BAND).whole(missing, missing, missing, np.array(closes, float))[:2]
     forecasts = forecast_quantiles(convert(closes), np.array(BAND))
     assert_array_equal(forecasts.T, expected)
     assert forecasts.index.equals(pd.RangeIndex(81))

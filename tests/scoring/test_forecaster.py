@@ -236,8 +236,8 @@ CASES = {
     "daily sample": GOOG[["seconds", "high", "low", "close"]].to_numpy(float)[:1200],
     "intraday": INTRADAY,
     "intraday with dropped bars": INTRADAY[np.random.default_rng(0).random(len(INTRADAY)) > 0.3],
-    "intraday with absent closes": replace_values(INTRADAY, np.s_[::7, CLOSE], NAN),
-    "intraday with absent times": replace_values(INTRADAY, np.s_[::11, SECONDS], NAN),
+    "intraday with missing closes": replace_values(INTRADAY, np.s_[::7, CLOSE], NAN),
+    "intraday with missing times": replace_values(INTRADAY, np.s_[::11, SECONDS], NAN),
     "intraday on coarse ticks": np.round(INTRADAY / [1, 2, 2, 2]),
     "before 1970": set_times(BARS, pd.date_range("1969-12-20", periods=1200, freq="20min")),
     "closes only": remove_ranges(BARS),
@@ -392,10 +392,10 @@ def test_a_flat_start_only_delays_the_forecast():
     assert_array_equal(compute_ahead(insert_bars(BARS, 0, BARS[0]))[200:], compute_ahead(BARS))
 
 
-@pytest.mark.parametrize("absent", [NAN, INF, -INF])
+@pytest.mark.parametrize("missing", [NAN, INF, -INF])
 @pytest.mark.parametrize("horizon", [1, 5])
-def test_an_absent_close_repeats_the_forecast_and_changes_no_state(absent, horizon):
-    bars = insert_bars(INTRADAY, 300, [INTRADAY[299, SECONDS] + 60, 2, 0, absent])
+def test_a_missing_close_repeats_the_forecast_and_changes_no_state(missing, horizon):
+    bars = insert_bars(INTRADAY, 300, [INTRADAY[299, SECONDS] + 60, 2, 0, missing])
     expected = compute_ahead(INTRADAY, horizon=horizon)
     expected = insert_bars(expected, 300, expected[299])
     assert_array_equal(compute_ahead(bars, horizon=horizon), expected)

@@ -13,7 +13,7 @@ from btpinball.scoring.loss import RollingLoss
 from support import assert_close, compute_reference_loss, generate_bars
 
 BARS = generate_bars()
-ignore_zero_warning = pytest.mark.filterwarnings("ignore:absent values")
+ignore_zero_warning = pytest.mark.filterwarnings("ignore:missing values")
 prices = st.one_of(
     st.integers(-(10**6), 10**6).map(lambda cents: cents / 100),
     st.sampled_from([np.nan, 0.0, 1e15, np.inf, -np.inf]),
@@ -123,9 +123,9 @@ def test_stepping_through_the_warmup_does_not_warn():
         assert step(True, 4.0, np.nan) == (2,)
 
 
-@pytest.mark.parametrize("absent", [None, np.nan, pd.NA])
-def test_absent_values(absent):
-    actual, predicted = [4, absent, 6], [2, 2, absent]
+@pytest.mark.parametrize("missing", [None, np.nan, pd.NA])
+def test_missing_values(missing):
+    actual, predicted = [4, missing, 6], [2, 2, missing]
     with pytest.warns(DataWarning, match="read as zero.*missing='skip'") as warned:
         assert_close(rolling_quantile_loss(actual, predicted, 1), [1, 1, 3])
     assert [warning.filename for warning in warned] == [__file__]
@@ -133,11 +133,11 @@ def test_absent_values(absent):
     assert_close(pinball_loss(pd.Series(actual, dtype="Float64"), predicted), [1, np.nan, np.nan])
 
 
-def test_masked_values_are_absent():
+def test_masked_values_are_missing():
     assert_close(pinball_loss(np.ma.array([4, 9], mask=[0, 1]), 2), [1, np.nan])
 
 
-def test_infinity_minus_infinity_is_left_out_but_is_not_absent():
+def test_infinity_minus_infinity_is_left_out_but_is_not_missing():
     assert_close(rolling_quantile_loss([np.inf, 4], [np.inf, 2], 2), [np.nan, 1])
     step = RollingLoss(2, 0.5, False, "zero").step
     assert_close([step(True, np.inf, np.inf)[0], step(True, 4.0, 2.0)[0]], [np.nan, 1])

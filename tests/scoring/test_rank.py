@@ -35,6 +35,12 @@ def test_counting_and_the_skip_list_agree_to_the_bit(monkeypatch):
     np.testing.assert_array_equal(rolling_rank(series, 49), counted)
 
 
+def test_values_that_float32_cannot_distinguish_keep_their_order():
+    choices = [0.0, -0.0, 1e-300, -1e-300, 1, 1 + 1e-15, 1 - 1e-15, 1e300, 2e300, np.inf, 7, 8]
+    series = np.random.default_rng(3).choice(choices, 2_000)
+    assert_close(rolling_rank(series, 4), compute_reference_rank(series.tolist(), 4))
+
+
 def test_a_flat_line_ranks_half_after_250_values():
     assert_close(rolling_rank([0.1] * 260), [np.nan] * 249 + [0.5] * 11)
 

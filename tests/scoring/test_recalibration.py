@@ -74,7 +74,7 @@ NARROW = 0.6 * compute_true_quantile(0.05)
 ROWS = np.arange(len(ACTUAL))
 CASES = {
     "narrow": (ACTUAL, NARROW),
-    "absent": (
+    "missing": (
         np.where(ROWS % 7, ACTUAL, NAN),
         np.where((ROWS % 11 > 0) & (ROWS > 50), NARROW, NAN),
     ),
@@ -140,7 +140,7 @@ def test_an_outcome_changes_no_forecast_made_before_it(index, value, horizon):
     assert_array_equal(corrected[: index + horizon], expected[: index + horizon])
 
 
-def test_crossing_is_removed_around_absent_forecasts():
+def test_crossing_is_removed_around_missing_forecasts():
     forecasts = {0.9: [1, 1, NAN], 0.1: [3, 2, 5], 0.5: [2, NAN, 4]}
     corrected = recalibrate_forecasts([0, 0, 0], forecasts)
     assert list(corrected) == [0.9, 0.1, 0.5]

@@ -18,6 +18,12 @@ class DualTensor:
     def new_tensor(self, data):
         return DualTensor(np.asarray(data, self.dtype))
 
+    def element_size(self):
+        return self.dtype.itemsize
+
+    def float(self):
+        return DualTensor(self.values.astype(np.float32), self.derivatives)
+
     def to(self, dtype):
         return DualTensor(self.values.astype(dtype))
 
@@ -45,6 +51,11 @@ def test_an_integer_tensor_does_not_truncate_a_constant():
     assert pinball_loss(DualTensor([3, 0]), 0.5).values.tolist() == [1.25, 0.25]
 
 
+def test_half_precision_is_computed_in_float32():
+    loss = pinball_loss([60_000.5], DualTensor(np.float16([-60_000])), 0.999)
+    np.testing.assert_allclose(loss.values, [0.999 * 120_000.5], rtol=1e-6)
+
+
 def test_shapes_that_would_broadcast_are_rejected():
     with pytest.raises(DataError, match="4 x 1"):
         pinball_loss(DualTensor(np.ones(4)), DualTensor(np.ones((4, 1))))
@@ -57,3 +68,15 @@ def test_torch_values_and_gradients():
         loss = pinball_loss(actual, predicted, 0.9)
         assert_close(loss.detach(), [7.2, 0.5])
         assert_close(torch.autograd.grad(loss.sum(), predicted)[0], [-0.9, 0.1])
+
+
+@pytest.mark.parametrize("dtype_name", ["bfloat16", "float16"])
+def test_torch_half_precision_keeps_an_extreme_quantile(dtype_name):
+    torch = pytest.importorskip("torch")
+    dtype = getattr(torch, dtype_name)
+    predicted = torch.full((2,), 100.0, dtype=dtype, requires_grad=True)
+    loss = pinball_loss(torch.tensor([108, 92], dtype=dtype), predicted, 0.999)
+    assert loss.dtype == torch.float32
+    np.testing.assert_allclose(loss.detach(), [7.992, 0.008], rtol=1e-4)
+    [gradient] = torch.autograd.grad(loss.sum(), predicted)
+    np.testing.assert_allclose(gradient.float(), [-0.999, 0.001], rtol=1e-2)

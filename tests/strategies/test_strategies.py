@@ -225,7 +225,7 @@ def test_orders_wait_for_a_valid_close_and_then_a_valid_open(invalid_price, crea
 
 @pytest.mark.parametrize("column", ["open", "close"])
 @pytest.mark.parametrize("mode", ["runonce", "next"])
-def test_calm_trend_skips_an_absent_value(column, mode):
+def test_calm_trend_skips_a_missing_value(column, mode):
     bars = BARS.copy()
     bars.loc[bars.index[200], column] = np.nan
     losses = compute_reference_loss(bars.close, bars.open, 14, 0.5, True, "skip")
@@ -237,7 +237,7 @@ def test_calm_trend_skips_an_absent_value(column, mode):
 
 
 @pytest.mark.parametrize("mode", ["runonce", "next", "exactbars=1"])
-def test_the_moving_range_skips_absent_values(mode):
+def test_the_moving_range_skips_missing_values(mode):
     bars = BARS[:60].copy()
     bars.loc[bars.index[[10, 30, 31, 32, 33]], "close"] = np.nan
     table = record_indicator(lambda _: MovingRange(period=3), bars, mode=mode).table
@@ -248,7 +248,7 @@ def test_the_moving_range_skips_absent_values(mode):
 @every_strategy
 @pytest.mark.parametrize("mode", ["runonce", "no-preload"])
 @pytest.mark.parametrize("create_feed", [price_feed, create_stock_feed])
-def test_a_zero_price_is_absent(strategy, create_feed, mode):
+def test_a_zero_price_is_missing(strategy, create_feed, mode):
     def run_with(value):
         bars = BARS.copy()
         bars.loc[bars.index[200], "open"] = bars.loc[bars.index[250], "close"] = value
@@ -264,7 +264,7 @@ def test_a_zero_price_is_absent(strategy, create_feed, mode):
 
 
 @every_strategy
-def test_an_absent_open_is_not_read_as_zero(strategy):
+def test_a_missing_open_is_not_read_as_zero(strategy):
     bars = BARS.copy()
     bars.loc[bars.index[200], "open"] = np.nan
     finished = run_strategy(strategy, bars, history=40)
