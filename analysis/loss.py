@@ -1,34 +1,29 @@
 """The loss of one series against its own history, with no backtest."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Literal, Unpack, cast
+from typing import Unpack, cast
 
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.prices import PriceSource, check_read_options, is_path
-from btpinball.core.arrays import FloatArray
 from btpinball.core.columns import (
-    BAR_COLUMNS,
     PRICE_COLUMNS,
     find_numeric_column,
     format_names,
     get_role,
     match_name,
-    match_roles,
 )
-from btpinball.core.date_range import DateLike, locate_date_range
 from btpinball.core.errors import DataError, Parameter, ParameterError
-from btpinball.core.frames import convert_to_bars, convert_to_pandas
+from btpinball.core.times import DateLike, locate_date_range
 from btpinball.core.validation import check_count, check_flag, check_fraction
-from btpinball.data.adjustment import adjust_prices, warn_of_split_gaps
-from btpinball.data.reader import ReadOptions, read_table
+from btpinball.data.gaps import warn_of_split_gaps
+from btpinball.data.prices import PriceSource, ReadOptions, check_read_options, is_path, load_bars
 from btpinball.scoring.bands import RollingQuantiles
-from btpinball.scoring.baseline import is_price_level
-from btpinball.scoring.loss import RollingLoss
+from btpinball.scoring.loss import MissingRule, RollingLoss
+from btpinball.scoring.outcomes import COLUMNS, compute_atr, tabulate_outcomes
 from btpinball.scoring.rank import (
     DEFAULT_HISTORY,
     EXTREME_RANK,
@@ -38,6 +33,7 @@ from btpinball.scoring.rank import (
     rolling_rank,
 )
 
+SIGNIFICANCE_LEVEL = 0.05
 MIN_HISTORY = 10
 
 
@@ -69,8 +65,14 @@ class LossAnalysis:
         For each quantile, the last bar's `loss`, `rank` and `level` (such as "unusually high").
     contributions : DataFrame
         The last window's bars, largest first: `actual`, `predicted`, `loss` and `share`.
+    outcomes : DataFrame
+        For each fifth of the rank, the `count` of bars, and the mean `volatility` (per bar) and
+        `return` of the `length` bars after them. `volatility_p` and `return_p` test the difference
+        from the other ranges, and `is_current` marks the last bar's range. Given a high and a low,
+        the same columns with the prefix `atr_` describe the rank of ATR over the close. It has no
+        rows unless `actual` is a positive price.
 
-    `band`, `bar_losses` and `contributions` belong to the first quantile.
+    `band`, `bar_losses`, `contributions` and `outcomes` belong to the first quantile.
     """
 
     name: str
@@ -87,6 +89,12 @@ class LossAnalysis:
     bar_losses: pd.DataFrame
     latest: pd.DataFrame
     contributions: pd.DataFrame
+    outcomes: pd.DataFrame
+
+    @property
+    def summary(self) -> list[str]:
+        """Sentences on the last bar's loss, and on what has followed each range of the rank."""
+        return [*_describe_latest(self), *_describe_outcomes(self.outcomes, self.length)]
 
 
 def analyze_loss(
@@ -97,15 +105,16 @@ def analyze_loss(
     length: int = 14,
     quantiles: float | Iterable[float] = 0.5,
     relative: bool = False,
-    missing: Literal["skip", "zero"] = "skip",
+    missing: MissingRule = "skip",
     history: int | None = None,
     relative_rank: bool | None = None,
     start: DateLike | None = None,
     end: DateLike | None = None,
     adjust: bool = True,
+    price_columns: Sequence[str] | None = None,
     **read_options: Unpack[ReadOptions],
 ) -> LossAnalysis:
-    """Compute the loss, its band and its rank: what `btpinball chart` shows.
+    """Compute the loss, its band, its rank and what followed: what `btpinball chart` shows.
 
     Parameters
     ----------
@@ -113,19 +122,23 @@ def analyze_loss(
         The bars of one symbol.
     actual, predicted : str
         The columns to score. Where `actual` names another column, no close is required.
+        `predicted` is in the units of `actual`, and is adjusted with it.
     length, quantiles, relative, missing
-        As in `QuantileLoss`, but for several quantiles, and absent bars are skipped by default.
+        As in `QuantileLoss`, but for several quantiles, and missing bars are skipped by default.
     history : int, optional
         The values in the rank and the band: 250, or half of a shorter series.
     relative_rank : bool, optional
-        Whether to rank the relative loss, as `LossRank()` does. By default it is ranked wherever
-        `actual` is a positive price, because a loss in price units drifts with the price.
+        Whether to rank the relative loss, as `LossRank()` does. By default it is ranked where
+        `actual` is a price column or one of `price_columns`, and never negative, because a loss in
+        price units drifts with the price.
     start, end : str or date, optional
         The first and last bar of the result. Earlier bars serve as warm-up.
     adjust : bool
-        Whether to scale prices by `Adj Close`, where there is such a column.
+        Whether to apply the adjustment for splits and dividends that the input states.
+    price_columns : list of str, optional
+        The further columns that are in the units of the traded price.
     **read_options
-        For a path, the options of `read_prices`.
+        The options of `read_prices`.
 
     Returns
     -------
@@ -148,13 +161,21 @@ def analyze_loss(
     labels = _check_quantiles(quantiles)
     length = RollingLoss(length, labels[0], relative, missing).length
     history = None if history is None else check_count("history", history)
-    check_flag("adjust", adjust)
-    bars = _load_bars(prices, actual, read_options)
-    bars, actual, predicted = _select_columns(bars, actual, predicted, adjust)
+    loaded = load_bars(
+        prices,
+        adjust=adjust,
+        price_columns=price_columns,
+        actual=actual,
+        forecasts=[predicted],
+        **read_options,
+    )
+    bars, actual, predicted = _select_columns(loaded.bars, actual, predicted)
+    warn_of_split_gaps(loaded)
     selection = locate_date_range(pd.DatetimeIndex(bars.index), start, end)
     inputs = pd.DataFrame({"actual": bars[actual], "predicted": bars[predicted]})[: selection.stop]
+    is_price = _is_price_column(actual, price_columns) and not (inputs["actual"] < 0).any()
     if relative_rank is None:
-        relative_rank = relative or _is_positive_price(actual, inputs["actual"].to_numpy())
+        relative_rank = relative or is_price
     check_flag("relative_rank", relative_rank)
     history = _choose_history(inputs, len(bars), length, history, relative_rank)
 
@@ -164,12 +185,16 @@ def analyze_loss(
     ranks = rolling_rank(ranked, history)
     band = _compute_band(ranked.iloc[:, 0], history)
     if relative_rank != relative:
-        # In the line's units, so that the line leaves the band just where the rank does.
+        # Convert the band to the line's units, so that the line leaves it where the rank does.
         fallback = inputs["actual"].shift().abs() ** (1.0 if relative_rank else -1.0)
         band = band.mul((losses.iloc[:, 0] / ranked.iloc[:, 0]).fillna(fallback), axis="index")
     bar_losses = compute_losses(labels[:1], 1, relative).iloc[:, 0]
     window_sums = losses.iloc[:, 0] * bar_losses.notna().rolling(length).sum()
     latest = pd.DataFrame({"loss": losses.iloc[-1].array, "rank": ranks.iloc[-1].array}, labels)
+    outcomes = pd.DataFrame(columns=COLUMNS).rename_axis("rank")
+    if is_price:
+        past_bars = bars[: selection.stop].assign(close=bars.get("close", bars[actual]))
+        outcomes = _compute_outcomes(past_bars, ranks.iloc[:, 0], selection.start, length, history)
     return LossAnalysis(
         name=Path(prices).name if is_path(prices) else "",
         bars=bars[selection],
@@ -185,6 +210,7 @@ def analyze_loss(
         bar_losses=pd.DataFrame({"loss": bar_losses, "share": bar_losses / window_sums})[selection],
         latest=latest.assign(level=latest["rank"].map(classify_rank)),
         contributions=_rank_contributions(inputs.assign(loss=bar_losses)[-length:]),
+        outcomes=outcomes,
     )
 
 
@@ -206,30 +232,8 @@ def _check_quantiles(quantiles: float | Iterable[float]) -> pd.Index[float]:
     return labels
 
 
-def _load_bars(prices: PriceSource, actual: str, read_options: ReadOptions) -> pd.DataFrame:
-    """Return a file's or a frame's bars. Other columns keep their headings."""
-    if is_path(prices):
-        return read_table(prices, actual=actual, **read_options)
-    if read_options:
-        raise TypeError(f"{next(iter(read_options))} applies to a file, and prices is a frame")
-    frame = convert_to_pandas(prices)
-    if isinstance(frame, pd.DataFrame) and (heading := _find_close_substitute(frame, actual)):
-        bars = convert_to_bars(frame.assign(close=frame[heading])).drop(columns="close")
-    else:
-        bars = convert_to_bars(frame)
-    headings = bars.attrs["headings"].items()
-    return bars.rename(columns={name: x for x, name in headings if name not in BAR_COLUMNS})
-
-
-def _find_close_substitute(frame: pd.DataFrame, actual: str) -> str | None:
-    """Return the heading that `actual` names, if `frame` has no closing price."""
-    closes = frame.columns[match_roles(list(frame.columns)).get("close", [])]
-    has_close = any(get_role(str(heading)) != "actual" for heading in closes)
-    return None if has_close else next(iter(match_name(str(actual), frame.columns)), None)
-
-
 def _select_columns(
-    bars: pd.DataFrame, actual: str, predicted: str, adjust: bool
+    bars: pd.DataFrame, actual: str, predicted: str
 ) -> tuple[pd.DataFrame, str, str]:
     """Return the prices and the two scored columns, and the names of those columns."""
     if predicted == "open" and "open" not in bars:
@@ -238,16 +242,12 @@ def _select_columns(
             t"{Parameter('predicted', ...)} ({format_names(bars.columns)})",
         )
     actual, predicted = (find_numeric_column(bars, name) for name in (actual, predicted))
-    if adjust:
-        adjusted_close = bars.columns[match_roles(list(bars.columns)).get("adjusted_close", [])]
-        required = {*PRICE_COLUMNS, *adjusted_close, actual, predicted}
-        bars = adjust_prices(bars[[name for name in bars.columns if name in required]])
-        warn_of_split_gaps(bars)
-    return bars, actual, predicted
+    return bars[[x for x in bars if x in (*PRICE_COLUMNS, actual, predicted)]], actual, predicted
 
 
-def _is_positive_price(name: str, values: FloatArray) -> bool:
-    return (name in PRICE_COLUMNS or is_price_level(values)) and not (values < 0).any()
+def _is_price_column(name: str, price_columns: Sequence[str] | None) -> bool:
+    is_declared = bool(match_name(name, price_columns or ()))
+    return name in PRICE_COLUMNS or get_role(name) == "adjusted_close" or is_declared
 
 
 def _choose_history(
@@ -257,7 +257,7 @@ def _choose_history(
     first_row = int(inputs.notna().to_numpy().argmax(axis=0).max())
     warmup = first_row + length - 1 + is_relative
     if history is None:
-        # That of all `total_count` bars comes first, so that `end` does not change a bar's rank.
+        # The default for all `total_count` bars is preferred, so that `end` changes no bar's rank.
         whole, truncated = (
             min(DEFAULT_HISTORY, max(MIN_HISTORY, (count - warmup) // 2))
             for count in (total_count, len(inputs))
@@ -277,7 +277,7 @@ def _compute_losses(
     quantiles: Iterable[float],
     length: int,
     relative: bool,
-    missing: Literal["skip", "zero"],
+    missing: MissingRule,
 ) -> pd.DataFrame:
     arrays = inputs["actual"].to_numpy(), inputs["predicted"].to_numpy()
     columns = {x: RollingLoss(length, x, relative, missing).whole(*arrays)[0] for x in quantiles}
@@ -292,3 +292,76 @@ def _compute_band(losses: pd.Series[float], history: int) -> pd.DataFrame:
 def _rank_contributions(window: pd.DataFrame) -> pd.DataFrame:
     window = window.assign(share=window["loss"] / window["loss"].sum()).dropna(subset="loss")
     return window.sort_values("loss", ascending=False, kind="stable")
+
+
+def _compute_outcomes(
+    bars: pd.DataFrame, loss_ranks: pd.Series[float], first_row: int, length: int, history: int
+) -> pd.DataFrame:
+    """Tabulate the ranks from `first_row` on. Bars with a missing or zero close are left out."""
+    prices = {name: bars[name].to_numpy(float) for name in ("high", "low", "close") if name in bars}
+    rows = np.flatnonzero((prices["close"] > 0) & np.isfinite(prices["close"]))
+    prices = {name: np.where(values > 0, values, np.nan)[rows] for name, values in prices.items()}
+    ranks = {"": loss_ranks.to_numpy()[rows]}
+    if len(prices) == 3 and not np.isnan(prices["high"] - prices["low"]).all():
+        ranks["atr_"] = rolling_rank(
+            compute_atr(**prices, length=length) / prices["close"], history
+        )
+    start = np.searchsorted(rows, first_row)
+    return tabulate_outcomes(
+        prices["close"][start:], {prefix: line[start:] for prefix, line in ranks.items()}, length
+    )
+
+
+def _describe_latest(analysis: LossAnalysis) -> Iterator[str]:
+    time = str(analysis.bars.index[-1]).partition(" 00:00:00")[0]
+    ranked_loss = "the relative loss" if analysis.is_rank_relative else "the absolute loss"
+    if analysis.is_rank_relative == analysis.relative:
+        ranked_loss = "it"
+    for quantile, loss, rank, level in analysis.latest.itertuples():
+        subject = f"On {time} the loss at quantile {quantile:g}"
+        if np.isnan(rank):
+            yield f"{subject} has no rank: too few bars have both values."
+        else:
+            yield (
+                f"{subject} is {_format_amount(loss, analysis.relative)}, which is {level}: "
+                f"{ranked_loss} ranks {rank:.0%} among its last {analysis.history:,} values."
+            )
+
+
+def _describe_outcomes(outcomes: pd.DataFrame, length: int) -> Iterator[str]:
+    for label, row in outcomes.to_dict("index").items():
+        if row["is_current"] and row["count"]:
+            yield (
+                f"A rank of {label} was followed, over the next {length:,} bars, by a mean "
+                f"volatility of {_format_amount(row['volatility'], True)} a bar and a mean return "
+                f"of {_format_amount(row['return'], True)} ({row['count']:,} cases)."
+            )
+    if outcomes["return_p"].isna().all():
+        if len(outcomes):
+            yield "There are too few bars to test whether the rank tells anything of what follows."
+        return
+    ranges = [
+        " to ".join(_format_amount(x, True) for x in outcomes[name].dropna().iloc[[0, -1]])
+        for name in ("volatility", "atr_volatility")
+        if name in outcomes
+    ]
+    yield (
+        f"From the lowest ranks to the highest, that volatility went from {ranges[0]}"
+        + (f" (for ATR over price, from {ranges[1]})." if len(ranges) > 1 else ".")
+    )
+    for name in ("volatility", "return"):
+        p_value = outcomes[f"{name}_p"].min()
+        evidence = "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
+        if p_value < SIGNIFICANCE_LEVEL:
+            yield (
+                f"The {name} after a rank of {outcomes[f'{name}_p'].idxmin()} differed from the "
+                f"rest by more than chance explains ({evidence})."
+            )
+        else:
+            yield f"The differences in {name} between ranks could be chance ({evidence})."
+
+
+def _format_amount(value: float, is_fraction: bool) -> str:
+    """Format a fraction as a percentage of 3 significant digits, and any other number with 4."""
+    number, digits, unit = (100 * value, 3, "%") if is_fraction else (value, 4, "")
+    return np.format_float_positional(number, digits, fractional=False, trim="-") + unit

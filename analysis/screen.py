@@ -1,39 +1,39 @@
 """Many symbols, ranked by how unusual their latest loss is."""
 
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, fields, replace
 from math import nan
-from pathlib import Path
 from typing import Unpack
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from btpinball.analysis.prices import (
-    DEFAULT_SYMBOL,
-    Prices,
-    check_read_options,
-    check_symbols,
-    is_path,
-)
-from btpinball.core.adjustment_factors import compute_adjustment_factors
-from btpinball.core.arrays import FloatArray
-from btpinball.core.columns import match_roles
+from btpinball.core.arrays import FloatArray, shift_values
+from btpinball.core.columns import PRICE_COLUMNS
 from btpinball.core.errors import DataError, Message
-from btpinball.core.frames import convert_to_bars, convert_to_pandas, find_row_labels
-from btpinball.core.validation import check_count, check_flag, check_fraction
-from btpinball.data.adjustment import describe_split_gaps
-from btpinball.data.parsing.files import remove_suffixes
-from btpinball.data.reader import ReadOptions, iterate_symbols, read_prices
-from btpinball.scoring.loss import rolling_quantile_loss
-from btpinball.scoring.rank import rolling_rank
+from btpinball.core.times import DateLike, convert_to_wall_clock, parse_bounds
+from btpinball.core.validation import check_count, check_fraction
+from btpinball.data.gaps import describe_split_gaps
+from btpinball.data.prices import (
+    Prices,
+    ReadOptions,
+    SymbolBars,
+    check_read_options,
+    iterate_prices,
+)
+from btpinball.scoring.forecaster import Forecaster
+from btpinball.scoring.loss import RollingLoss
+from btpinball.scoring.rank import RollingRank
 
+STATUSES = ("ok", "stale", "short", "unreadable")  # The table lists them in this order.
+FORECAST_QUANTILES = (0.05, 0.95)
 RECENT_LOSS_COUNT = 60
-# A symbol is stale if it is behind the newest by more than both of these.
-MAX_LAG = pd.Timedelta(days=5)  # a weekend between two holidays
-MAX_LAG_BARS = 3
+# A symbol is stale when it lags the newest by more than both STALE_TIME and STALE_BARS.
+STALE_TIME = np.timedelta64(5, "D")  # This allows for a weekend between two holidays.
+STALE_BARS = 3
 
-type Outcome = pd.DataFrame | DataError
+type Times = NDArray[np.datetime64]
 
 
 @dataclass
@@ -41,10 +41,14 @@ class _Row:
     """A row of the result. The fields are its columns."""
 
     rank: float = nan
+    previous_rank: float = nan
     loss: float = nan
     miss_side: str | None = None
     above_share: float = nan
-    last_time: pd.Timestamp | None = None
+    close: float = nan
+    forecast_5: float = nan
+    forecast_95: float = nan
+    last_time: np.datetime64 | None = None
     bar_count: int = 0
     status: str = "ok"
     message: str | None = None
@@ -60,15 +64,17 @@ def screen_symbols(
     length: int = 14,
     quantile: float = 0.5,
     history: int = 250,
+    end: DateLike | None = None,
     adjust: bool = True,
+    price_columns: Sequence[str] | None = None,
     progress: Callable[[int], object] | None = None,
     format_message: Callable[[Message], str] = str,
     **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
     """Rank each symbol's latest relative loss of the close against the open in its own history.
 
-    The rank is the last value of `LossRank()`. A symbol with no open is scored against its
-    previous close.
+    The rank is the last value of `LossRank()`. A symbol with no open, or whose opens only repeat
+    its closes, is scored against its previous close.
 
     Parameters
     ----------
@@ -79,23 +85,27 @@ def screen_symbols(
         As in `QuantileLoss`.
     history : int
         As in `LossRank`.
-    adjust : bool
-        Scale prices by `Adj Close` over `Close`, where there is such a column.
+    end : str or date, optional
+        The last bar to use, to repeat an earlier day's screen.
+    adjust, price_columns
+        As for `analyze_loss`.
     progress : callable, optional
         Called with the number of symbols done.
     format_message : callable
         Turns an error's `message` into the text of its row.
     **options
-        Those of `read_prices`, for every file.
+        Those of `read_prices`, for every input.
 
     Returns
     -------
     DataFrame
-        Indexed by symbol, highest `rank` first. `loss` is a fraction of the price. `above_share` is
-        the share of the last `length` misses, by size, in which the close was above the open, and
-        `miss_side` is "above", "below" or "even". `last_time` and `bar_count` describe the data,
-        and `recent_loss` has the last 60 losses. `status` is "ok", "stale", "short" or
-        "unreadable", and `message` says why. The last two have no rank.
+        Indexed by symbol, and ordered by `status`, then by `rank`, highest first. `previous_rank`
+        is that of the bar before. `loss` is a fraction of the price. `above_share` is the share of
+        the last `length` misses, by size, in which the close was above the open, and `miss_side` is
+        "above", "below" or "even". `forecast_5` and `forecast_95` are the built-in 5% and 95%
+        forecasts of the close after `close`. `last_time` and `bar_count` describe the data, and
+        `recent_loss` has the last 60 losses. `status` is "ok", "stale", "short" or "unreadable",
+        and `message` says why. The last two have no rank.
 
     Raises
     ------
@@ -115,92 +125,84 @@ def screen_symbols(
     goog    0.202     above     ok
     """
     length, history = check_count("length", length), check_count("history", history)
-    quantile, adjust = check_fraction("quantile", quantile), check_flag("adjust", adjust)
+    quantile = check_fraction("quantile", quantile)
     check_read_options(screen_symbols, options)
-    symbols, rows, max_lags = [], [], []
-    for symbol, outcome in _iterate_bars(prices, options):
-        if isinstance(outcome, DataError):
-            row = _Row(status="unreadable", message=format_message(outcome.message))
-            max_lags.append(MAX_LAG)
+    if end is not None:
+        parse_bounds("end", end, None)  # An invalid date is refused before any file is read.
+    rows, recent_times = {}, {}
+    inputs = iterate_prices(prices, adjust=adjust, price_columns=price_columns, **options)
+    for symbol, loaded in inputs:
+        if isinstance(loaded, DataError):
+            rows[symbol] = _Row(status="unreadable", message=format_message(loaded.message))
         else:
-            row = _score_bars(outcome, length, quantile, history, adjust)
-            max_lags.append(_compute_max_lag(outcome.index))
-        symbols.append(symbol)
-        rows.append(row)
+            loaded = loaded if end is None else _truncate_bars(loaded, end)
+            rows[symbol], recent_times[symbol] = _score_bars(loaded, length, quantile, history)
         if progress is not None:
             progress(len(rows))
-    check_symbols(symbols)
-    _mark_stale_rows(rows, max_lags)
-    columns = {field.name: [getattr(row, field.name) for row in rows] for field in fields(_Row)}
-    table = pd.DataFrame(columns, pd.Index(symbols, name="symbol"))
+    _mark_stale_rows(rows, recent_times)
+    columns = {x.name: [getattr(row, x.name) for row in rows.values()] for x in fields(_Row)}
+    table = pd.DataFrame(columns, pd.Index(rows, name="symbol"))
     table = table.astype({"miss_side": "str", "message": "str", "last_time": "datetime64[us]"})
     table = table.sort_index().sort_values("rank", ascending=False, kind="stable")
+    table = table.sort_values("status", key=lambda x: x.map(STATUSES.index), kind="stable")
     table.attrs = {"kind": "screen", "length": length, "quantile": quantile, "history": history}
     return table
 
 
-def _iterate_bars(prices: Prices, options: ReadOptions) -> Iterator[tuple[str, Outcome]]:
-    """Yield each symbol with its bars or its error. Only one file is in memory at a time."""
-    if is_path(prices):
-        yield from iterate_symbols(prices, **options)
-    elif isinstance(prices, list) and all(map(is_path, prices)):
-        for path in prices:
-            try:
-                yield from iterate_symbols(path, **options)
-            except DataError as error:
-                yield remove_suffixes(Path(path)), error
-    else:
-        sources = prices if isinstance(prices, Mapping) else _split_symbols(prices)
-        for symbol, source in sources.items():
-            try:
-                bars = (
-                    read_prices(source, **options) if is_path(source) else convert_to_bars(source)
-                )
-                yield str(symbol), bars
-            except DataError as error:
-                yield str(symbol), error
-
-
-def _split_symbols(frame: object) -> Mapping[str, pd.DataFrame]:
-    """Split a long frame, a frame with yfinance's two header levels, or a column of closes each."""
-    frame = convert_to_pandas(frame)
-    if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"prices must be a path, a frame or a mapping, got {type(frame).__name__}")
-    if frame.columns.nlevels == 2:
-        level = int("close" in frame.columns.get_level_values(0).astype(str).str.lower())
-        names = frame.columns.unique(level)
-        return {name: pd.DataFrame(frame.xs(name, axis="columns", level=level)) for name in names}
-    labels = find_row_labels(frame)
-    if labels.symbols is not None:
-        return {str(name): rows for name, rows in frame.groupby(labels.symbols.to_numpy())}
-    # C is a ticker as well as a heading for the close.
-    has_prices = {"open", "close"} <= match_roles(list(frame)).keys()
-    if has_prices or "close" in (str(heading).lower() for heading in frame):
-        return {DEFAULT_SYMBOL: frame}
-    time_columns = list(frame.columns[labels.time_columns])
-    return {
-        name: frame[[*time_columns, name]].rename(columns={name: "close"})
-        for name in frame.select_dtypes("number").columns.difference(time_columns)
-    }
+def _truncate_bars(loaded: SymbolBars, end: DateLike) -> SymbolBars:
+    times = pd.DatetimeIndex(loaded.bars.index)
+    stop = np.count_nonzero(times <= parse_bounds("end", end, times.tz)[1])
+    return replace(loaded, bars=loaded.bars[:stop])
 
 
 def _score_bars(
-    bars: pd.DataFrame, length: int, quantile: float, history: int, adjust: bool
-) -> _Row:
+    loaded: SymbolBars, length: int, quantile: float, history: int
+) -> tuple[_Row, Times]:
+    """Return a symbol's row, and the wall-clock times of its last ten scored bars."""
     row = _Row()
-    closes, predicted = _get_closes_and_opens(bars, adjust)
-    if np.isnan(predicted).all():
-        predicted = pd.Series(closes).ffill().shift().to_numpy()
-        row.add_message("no open, so scored against the previous close")
-    present = np.flatnonzero(~np.isnan(closes - predicted))
-    row.bar_count = len(present)
-    if len(present):
-        row.last_time = bars.index[present[-1]].tz_localize(None)
+    opens, highs, lows, closes = _get_prices(loaded.bars)
+    ranked = slice(-length - history, None)
+    predicted = opens
+    if not (np.abs(closes[ranked] - opens[ranked]) > 0).any():
+        predicted = shift_values(pd.Series(closes).ffill().to_numpy())
+        row.add_message("no open apart from the close, so scored against the previous close")
+    if negative_count := np.count_nonzero(closes[ranked] < 0):
+        row.add_message(f"{negative_count:,} of the ranked closes are negative, and count as moves")
+    if split_description := describe_split_gaps(loaded):
+        row.add_message(split_description)
 
-    def compute_losses(quantile: float) -> FloatArray:
-        losses = rolling_quantile_loss(
-            closes, predicted, length, quantile, relative=True, missing="skip"
+    present = np.flatnonzero(~np.isnan(closes - predicted))
+    times = convert_to_wall_clock(loaded.bars.index, "us")
+    row.bar_count = len(present)
+    _add_losses(row, closes, predicted, length, quantile, history)
+    if len(present):
+        last = present[-1]
+        row.last_time = times[last]
+        seconds = (times.view(np.int64) // 1_000_000).astype(float)
+        forecaster = Forecaster(FORECAST_QUANTILES, returns=False)
+        *_, lower, upper = forecaster.whole(seconds, highs, lows, closes)
+        factor = 1.0 if loaded.factors is None else loaded.factors[last]
+        row.close, row.forecast_5, row.forecast_95 = (
+            x[last] / factor for x in (closes, lower, upper)
         )
+    return row, times[present[-10:]]
+
+
+def _get_prices(bars: pd.DataFrame) -> FloatArray:
+    """Return a row for each of `PRICE_COLUMNS`, with NaN for a missing or zero price."""
+    # Indexing one array is several times as fast as selecting the frame's columns.
+    columns = dict(zip(bars.columns.tolist(), bars.to_numpy().T, strict=True))
+    missing = np.full(len(bars), nan)
+    prices = np.array([columns.get(name, missing) for name in PRICE_COLUMNS], float)
+    prices[np.isinf(prices) | (prices == 0)] = nan
+    return prices
+
+
+def _add_losses(
+    row: _Row, closes: FloatArray, predicted: FloatArray, length: int, quantile: float, history: int
+) -> None:
+    def compute_losses(quantile: float) -> FloatArray:
+        (losses,) = RollingLoss(length, quantile, True, "skip").whole(closes, predicted)
         return np.compress(~np.isnan(losses), losses)
 
     if len(losses := compute_losses(quantile)):
@@ -214,34 +216,26 @@ def _score_bars(
         row.status = "short"
         row.add_message(f"needs {length + history:,} bars, and has {row.bar_count:,}")
     else:
-        row.rank = float(rolling_rank(losses[-history:], history)[-1])
-    if split_description := describe_split_gaps(bars):
-        row.add_message(split_description)
-    return row
+        (ranks,) = RollingRank(history).whole(losses[-history - 1 :])
+        row.previous_rank, row.rank = shift_values(ranks)[-1], ranks[-1]
 
 
-def _get_closes_and_opens(bars: pd.DataFrame, adjust: bool) -> FloatArray:
-    """Return two rows, with NaN for an absent or zero price."""
-    # Indexing one array is several times as fast as selecting the frame's columns.
-    names, columns = bars.columns.tolist(), bars.to_numpy().T
-    closes = columns[names.index("close")]
-    opens = columns[names.index("open")] if "open" in names else np.full(len(bars), nan)
-    prices = np.array([closes, opens])
-    if adjust and (indexes := match_roles(names).get("adjusted_close")):
-        prices *= compute_adjustment_factors(closes, columns[indexes[0]])
-    prices[np.isinf(prices) | (prices == 0)] = nan
-    return prices
+def _mark_stale_rows(rows: dict[str, _Row], recent_times: dict[str, Times]) -> None:
+    """Compare each symbol's last time with the newest one that its own previous bar confirms.
 
-
-def _compute_max_lag(times: pd.Index) -> pd.Timedelta:
-    """Return how far a symbol may be behind the newest, given the size of its bars."""
-    steps = np.diff(times.values[-10:])
-    return max(MAX_LAG, MAX_LAG_BARS * pd.Timedelta(steps.min())) if len(steps) else MAX_LAG
-
-
-def _mark_stale_rows(rows: list[_Row], max_lags: list[pd.Timedelta]) -> None:
-    newest = max((row.last_time for row in rows if row.last_time is not None), default=None)
-    for row, max_lag in zip(rows, max_lags, strict=True):
-        if row.status == "ok" and newest and row.last_time and newest - row.last_time > max_lag:
-            row.add_message(f"{(newest - row.last_time).days:,} days behind the newest symbol")
+    A last bar that is far from the bar before it may be mistyped, so it makes no symbol stale.
+    """
+    max_lags, confirmed_times = {}, []
+    for symbol, times in recent_times.items():
+        if len(steps := np.diff(times)):
+            max_lags[symbol] = max(STALE_TIME, STALE_BARS * steps.min())
+            confirmed_times.append(times[-1] if steps[-1] <= max_lags[symbol] else times[-2])
+    newest = max(confirmed_times, default=None)
+    for symbol, max_lag in max_lags.items():
+        row, lag = rows[symbol], newest - recent_times[symbol][-1]
+        days = abs(lag) // np.timedelta64(1, "D")
+        if -lag > max_lag:
+            row.add_message(f"the last bar follows a gap of {days:,} days or more: check its date")
+        elif lag > max_lag and row.status == "ok":
+            row.add_message(f"{days:,} days behind the newest symbol")
             row.status = "stale"

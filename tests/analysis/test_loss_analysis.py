@@ -82,7 +82,7 @@ def test_polars_and_newest_first_frames_give_the_same_result():
     assert_close(analyze_loss(pl.from_pandas(BARS[::-1].reset_index())).ranks, expected)
 
 
-def test_an_absent_last_window_has_no_level():
+def test_a_missing_last_window_has_no_level():
     bars = BARS.copy()
     bars.iloc[-14:, 0] = np.nan
     analysis = analyze_loss(bars)
@@ -103,5 +103,3 @@ def test_invalid_arguments_are_refused():
         analyze_loss(BARS, quantiles=[])
     with pytest.raises(TypeError, match="Did you mean length"):
         analyze_loss(BARS, lenght=3)
-    with pytest.raises(TypeError, match="dayfirst applies to a file"):
-        analyze_loss(BARS, dayfirst=True)
