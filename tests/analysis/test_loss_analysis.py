@@ -1,9 +1,17 @@
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
 
-from btpinball import DataWarning, LossRank, ParameterError, analyze_loss, load_sample
+from btpinball import (
+    DataWarning,
+    LossRank,
+    ParameterError,
+    analyze_loss,
+    evaluate_forecasts,
+    load_sample,
+)
 from btpinball.analysis.loss import classify_rank
 from support import (
     assert_close,
@@ -75,6 +83,62 @@ def test_a_split_is_adjusted_or_named():
     bars["Adj Close"] = BARS.close
     np.testing.assert_allclose(analyze_loss(bars).losses, analyze_loss(BARS).losses, rtol=1e-9)
     assert analyze_loss(bars, adjust=False).bars.close.iloc[0] == 4 * BARS.close.iloc[0]
+
+
+def test_a_forecast_column_is_adjusted_as_the_evaluation_adjusts_it():
+    bars = BARS.assign(**{"Adj Close": BARS.close * np.linspace(0.8, 1, 300)})
+    bars["model"] = bars.close.shift()
+    analysis = analyze_loss(bars, predicted="model")
+    expected = evaluate_forecasts(bars, {0.5: "model"}).scores["loss"]["model"].item()
+    assert analysis.bar_losses["loss"].mean() == pytest.approx(expected)
+
+
+def test_only_a_name_or_an_option_makes_a_column_a_price():
+    bars = BARS.assign(vwap=BARS.close)
+    assert not analyze_loss(bars, actual="vwap").is_rank_relative
+    assert analyze_loss(bars, actual="vwap", price_columns=["vwap"]).is_rank_relative
+
+
+def test_outcomes_match_their_definition():
+    bars = load_sample("ibm")[:900]
+    analysis = analyze_loss(
+        bars, length=10, history=100, start=bars.index[150], end=bars.index[800]
+    )
+    atr = record_line(lambda _: bt.ind.ATR(period=10), bars)
+    atr_ranks = pd.Series(compute_reference_rank(list(atr / bars.close), 100), bars.index)
+    close = bars.close[:801]
+    followed = pd.DataFrame(
+        {
+            "volatility": (close.pct_change() ** 2).rolling(10).mean().shift(-10) ** 0.5,
+            "return": close.shift(-10) / close - 1,
+        }
+    )[150:-10]
+    for prefix, ranks in {"": analysis.ranks[0.5], "atr_": atr_ranks}.items():
+        ranges = pd.cut(ranks, np.linspace(0, 1, 6), labels=False)
+        groups = followed.groupby(ranges)
+        outcomes = analysis.outcomes.rename(columns=lambda x, p=prefix: x.removeprefix(p))
+        outcomes = outcomes.iloc[:, 6:] if prefix else outcomes.iloc[:, :6]
+        assert outcomes["count"].tolist() == groups.size().tolist()
+        np.testing.assert_allclose(outcomes[["volatility", "return"]], groups.mean(), rtol=1e-9)
+        assert np.flatnonzero(outcomes["is_current"]).tolist() == [ranges[close.index[-1]]]
+
+
+def test_outcomes_skip_missing_closes_and_need_prices():
+    bars = BARS.copy()
+    bars.loc[bars.index[[200, 210]], "close"] = [np.nan, 0]
+    assert (analyze_loss(bars).outcomes["volatility"].dropna() < 0.05).all()
+    assert "atr_count" not in analyze_loss(bars[["open", "close"]]).outcomes
+    analysis = analyze_loss(bars, actual="volume")
+    assert analysis.outcomes.empty
+    assert len(analysis.summary) == 1
+
+
+def test_the_summary_claims_only_what_was_tested():
+    summary = " ".join(analyze_loss(load_sample("ibm")).summary)
+    assert "volatility after a rank of" in summary
+    assert "differences in return between ranks could be chance" in summary
+    assert "too few bars to test" in analyze_loss(BARS[:80]).summary[-1]
+    assert "too few bars to test" in analyze_loss(BARS, start=BARS.index[-1]).summary[-1]
 
 
 def test_polars_and_newest_first_frames_give_the_same_result():
