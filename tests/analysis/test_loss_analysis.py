@@ -89,7 +89,7 @@ def test_a_forecast_column_is_adjusted_as_the_evaluation_adjusts_it():
     bars = BARS.assign(**{"Adj Close": BARS.close * np.linspace(0.8, 1, 300)})
     bars["model"] = bars.close.shift()
     analysis = analyze_loss(bars, predicted="model")
-    expected = evaluate_forecasts(bars, {0.5: "model"}).scores["loss"]["model"].item()
+    expected = evaluate_forecasts(bars, forecasts={0.5: "model"}).scores["loss"]["model"].item()
     assert analysis.bar_losses["loss"].mean() == pytest.approx(expected)
 
 

@@ -1,0 +1,38 @@
+"""The tables of measurements in the manual's pages on the line and the sample strategies."""
+
+import re
+from pathlib import Path
+
+import backtrader as bt
+import pandas as pd
+import pytest
+
+from btpinball import load_sample, rolling_quantile_loss, rolling_rank
+from support import record_line
+
+REFERENCE_DIRECTORY = Path(__file__).parents[2] / "docs" / "reference"
+
+pytestmark = pytest.mark.slow
+
+
+def read_table_rows(page, sample):
+    """Map the first cell of each row for `sample` to the cells after the sample's name."""
+    text = (REFERENCE_DIRECTORY / page).read_text("utf-8")
+    rows = re.findall(rf"^\| (.+?) \| {sample.upper()} \| (.+) \|$", text, re.MULTILINE)
+    return {label: cells.split(" | ") for label, cells in rows}
+
+
+@pytest.mark.parametrize("sample", ["goog", "ibm"])
+def test_correlations_of_the_line(sample):
+    bars = load_sample(sample)
+    loss = rolling_quantile_loss(bars.close, bars.open, relative=True)
+    lines = {
+        "relative loss": loss,
+        "its rank": rolling_rank(loss),
+        "ATR over price": record_line(lambda _: bt.ind.ATR(), bars) / bars.close,
+        "volatility": (bars.close.pct_change() ** 2).rolling(14).mean().shift(-14),
+        "return": bars.close.shift(-14) / bars.close,
+    }
+    correlations = pd.DataFrame(lines).dropna().corr("spearman").iloc[:3, 2:]
+    expected = correlations.map("{:.2f}".format).T.to_dict("list")
+    assert read_table_rows("reading-the-line.md", sample) == expected
