@@ -9,6 +9,7 @@ from typing import Any
 import backtrader as bt
 
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed.coordination import Coordinator
 from btpinball.engine.orders import (
     MarketBuyOrder,
     MarketSellOrder,
@@ -72,8 +73,8 @@ def _wrap_order_method(
             order = create_market_order(market_class, owner, data, size)
             self._ocoize(order, None)
             return self.submit(order)
-        terms = price, plimit, exectype, valid, tradeid, oco, trailamount, trailpercent, parent
-        return stock_method(self, owner, data, size, *terms, transmit, *args, **kwargs)
+        arguments = price, plimit, exectype, valid, tradeid, oco, trailamount, trailpercent, parent
+        return stock_method(self, owner, data, size, *arguments, transmit, *args, **kwargs)
 
     return place_order
 
@@ -98,7 +99,8 @@ class BackBroker(bt.brokers.BackBroker):
     is_idle : whether the next bar can only change the value of the positions.
     is_observed : if False, a market order is notified only in its last state on each bar.
     deferred_state : the account's state, while bars that keep it need no call to `next`.
-    deposits : the day number and the amount of each bar's added cash.
+    deposits : the day number and the amount of the cash that the strategy added before each bar.
+    coordinator : that of the price feeds under the fast loop, which does not call the feeds.
     """
 
     buy = _wrap_order_method(_StockBroker.buy, MarketBuyOrder)
@@ -108,6 +110,7 @@ class BackBroker(bt.brokers.BackBroker):
     setcommission = _wrap_setter(_StockBroker.setcommission)
     addcommissioninfo = _wrap_setter(_StockBroker.addcommissioninfo)
     add_order_history = _wrap_setter(_StockBroker.add_order_history)
+    add_cash = _wrap_setter(_StockBroker.add_cash)
     stop = _wrap_setter(_StockBroker.stop)
     start_day = -inf
     cash: float
@@ -116,9 +119,10 @@ class BackBroker(bt.brokers.BackBroker):
         super().init()
         self.positions: dict[Feed, Position] = defaultdict(Position)
         self.can_idle, self.is_idle, self.is_observed = False, False, True
-        self._new_orders: list[Order] = []  # accepted on this bar, and not notified yet
+        self._new_orders: list[Order] = []  # Accepted on this bar, and not notified yet.
         self.deposits: list[tuple[float, float]] = []
-        self._new_deposit = 0.0
+        self._processed_cash: float | None = None  # The cash after the last processed bar.
+        self.coordinator: Coordinator | None = None
         self.deferred_state: AccountState | None = None
 
     def _get_latest_day(self) -> float:
@@ -131,15 +135,21 @@ class BackBroker(bt.brokers.BackBroker):
         return self.start_day == -inf
 
     def next(self) -> None:
-        if self.is_idle and self.deferred_state is None:
+        if self.is_idle and self.coordinator is not None:
+            self.coordinator.listings.update()  # An ending places an order.
+        if self.is_idle and self.deferred_state is None and self.cash == self._processed_cash:
             self._get_value()
             return
-        self.deferred_state = None
-        if self._new_deposit:
-            self.deposits.append((self._get_latest_day(), self._new_deposit))
-            self._new_deposit = 0.0
-        self.is_idle = False
+        self.is_idle, self.deferred_state = False, None
+        deposit = sum(self._cash_addition)
+        if self._processed_cash is not None:
+            deposit += self.cash - self._processed_cash
+        if deposit and isfinite(deposit):
+            self.deposits.append((self._get_latest_day(), deposit))
+        if self.coordinator is not None:
+            self.coordinator.begin_step()
         super().next()
+        self._processed_cash = self.cash
         while self._new_orders:
             if (order := self._new_orders.pop()).status == bt.Order.Accepted:
                 self.notifs.append(clone_order(order))
@@ -177,7 +187,7 @@ class BackBroker(bt.brokers.BackBroker):
         self._valued_length = self._deferred_feed.close.lencount
         if (current_state := self.get_state()) == state:
             self._get_value()
-        else:  # the stock broker valued the account before the strategy changed it
+        else:  # The stock broker valued the account before the strategy changed it.
             self._set_state(state)
             self._get_value()
             self._set_state(current_state)
@@ -201,11 +211,6 @@ class BackBroker(bt.brokers.BackBroker):
 
     getvalue, fundvalue = get_value, property(get_fundvalue)
 
-    def add_cash(self, cash: float) -> None:
-        self.leave_idle_state()
-        self._new_deposit += cash
-        super().add_cash(cash)
-
     def leave_idle_state(self) -> None:
         """Store what was left to compute on demand, as the stock broker has it on this bar."""
         self._update_value()
@@ -218,12 +223,12 @@ class BackBroker(bt.brokers.BackBroker):
         if self.is_idle:
             self.is_idle = False
             for feed, position in self.positions.items():
-                if position.size:  # it keeps this price if the order closes it
+                if position.size:  # A position that the order closes keeps this price.
                     position.adjbase = feed.close[0]
         status = order.status
         if self.is_observed or order.exectype != bt.Order.Market or status not in _ROUTINE_STATUSES:
             self.notifs.append(clone_order(order))
-        elif status == bt.Order.Completed:  # final, so it needs no copy
+        elif status == bt.Order.Completed:  # A completed order is final, and needs no copy.
             order.executed.markpending()
             self.notifs.append(order)
         elif status == bt.Order.Accepted:

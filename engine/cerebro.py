@@ -20,7 +20,7 @@ class Cerebro(bt.Cerebro):
     ----------
     start : str, date or datetime, optional
         Earlier bars only warm the indicators up: the strategy gets `prenext` on them, and the
-        broker rejects any order. A time with no zone is on the first feed's clock.
+        broker rejects any order. A time with no zone is in the first feed's zone.
     progress : callable, optional
         Called with the number of bars done, every 1,000 bars.
     **params
@@ -51,7 +51,8 @@ class Cerebro(bt.Cerebro):
 
     def runstrategies(self, iterstrat: Any, predata: bool = False) -> Any:
         if isinstance(self.broker, BackBroker):
-            self.broker.start_day = -inf if self.p.start is None else inf  # until the feeds start
+            # The day of `start` depends on the first feed's zone, which is known once it starts.
+            self.broker.start_day = -inf if self.p.start is None else inf
         elif self.p.start is not None:
             raise ParameterError(
                 t"{Parameter('start')} needs Cerebro's own broker: configure cerebro.broker, "
@@ -70,6 +71,10 @@ class Cerebro(bt.Cerebro):
             )
             for index, strategy in enumerate(strategies)
         ]
+
+    def compute_indicators(self, strategy: Strategy) -> None:
+        """Compute all values of the strategy's indicators, before the fast loop runs it."""
+        strategy._once()
 
     def _runonce(self, runstrats: list[Strategy]) -> None:
         recorders = self._add_recorders(runstrats)

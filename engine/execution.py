@@ -1,15 +1,28 @@
-"""Control over a strategy's own orders that backtrader's public API does not give."""
+"""Control over a strategy's own orders and warm-up that backtrader's public API does not give."""
 
-from math import inf
+from functools import cached_property
 
 import backtrader as bt
 
+from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed.targets import get_pending_size as get_pending_size
+from btpinball.engine.feed.targets import is_tradable as is_tradable
+from btpinball.engine.feed.targets import record_zero_size as record_zero_size
+
+has_valid_close = is_tradable
 
 
 class MonitoredStrategy(bt.Strategy):
-    """Detects insolvency, with a `notify_cashvalue` that the fast loop can skip while solvent."""
+    """Has a `notify_cashvalue` and a `prenext` that the fast loop knows when to skip.
+
+    Attributes
+    ----------
+    waits_for_all_feeds : if False, `next` is called as soon as any feed has warmed up.
+    """
+
+    waits_for_all_feeds = True
 
     def notify_insolvency(self) -> None:
         """Receive each bar on which the equity is zero or negative."""
@@ -18,26 +31,44 @@ class MonitoredStrategy(bt.Strategy):
         if value <= 0:
             self.notify_insolvency()
 
+    @cached_property
+    def _feed_warmups(self) -> list[tuple[Feed, int]]:
+        return list(zip(self.datas, get_feed_warmups(self), strict=True))
 
-def has_valid_close(feed: Feed) -> bool:
-    """Return whether the feed has started, and its close is finite and not zero."""
-    close = feed.close
-    return bool(close.lencount and 0 < abs(close[0]) < inf)
+    def prenext(self) -> None:
+        if self.waits_for_all_feeds or not getattr(self.broker, "accepts_orders", True):
+            return
+        if any(len(feed) >= warmup for feed, warmup in self._feed_warmups):
+            self.next()
+
+
+def get_feed_warmups(strategy: Strategy) -> list[int]:
+    """Return the number of each feed's bars that the indicators of a started strategy need."""
+    # Cerebro's recorder changes `_minperiods` to wait for `start`, and keeps the original.
+    recorders = [x for x in strategy._slave_analyzers if hasattr(x, "min_periods")]
+    return list(recorders[0].min_periods if recorders else strategy._minperiods)
+
+
+def disable_runonce_if_short(strategy: Strategy) -> None:
+    """Run bar by bar if a feed is shorter than its warm-up, where stock `once` methods crash."""
+    requirements = zip(strategy.datas, strategy._minperiods, strict=True)
+    if any(feed.buflen() < bar_count for feed, bar_count in requirements):
+        strategy.cerebro._disable_runonce()
 
 
 class _OpenValidity:
-    """True while the feed's open is finite and not zero."""
+    """True while the feed's open is valid."""
 
     def __init__(self, feed: Feed) -> None:
         self.feed = feed
 
     def __bool__(self) -> bool:
-        tick_open = getattr(self.feed, "tick_open", None)  # the broker prefers it to the bar's
-        return bool(0 < abs(self.feed.open[0] if tick_open is None else tick_open) < inf)
+        tick_open = getattr(self.feed, "tick_open", None)  # The broker prefers it to the bar's.
+        return is_valid_price(self.feed.open[0] if tick_open is None else tick_open)
 
 
 def defer_to_valid_open(order: Order) -> None:
-    """Keep a market order pending on bars with a zero or absent open, as a `PriceFeed` does."""
+    """Keep a market order pending on bars with an invalid open, as a `PriceFeed` does."""
     if not isinstance(order.data, PriceFeed):
         order._active = _OpenValidity(order.data)
 

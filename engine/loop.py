@@ -21,11 +21,12 @@ from btpinball.engine.equity_recorder import PROGRESS_INTERVAL_BARS, Recorder
 from btpinball.engine.execution import MonitoredStrategy
 from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Indicator, Line, Strategy
+from btpinball.engine.feed.coordination import Coordinator
 from btpinball.engine.orders import add_notification
-from btpinball.engine.stepping import iterate_days
+from btpinball.engine.stepping import get_step_days, iterate_days
 from btpinball.engine.valuation import AccountLog
 
-GC_THRESHOLD = 200_000  # allocations between collections
+GC_THRESHOLD = 200_000  # The number of allocations between collections.
 _STANDARD_LINE_NAMES = ("close", "low", "high", "open", "volume", "openinterest", "datetime")
 
 
@@ -35,6 +36,10 @@ def _inherits_methods(instance: object, names: str, *bases: type) -> bool:
         any(getattr(getattr(instance, name), "__func__", None) is getattr(x, name) for x in bases)
         for name in names.split()
     )
+
+
+def _find_coordinator(cerebro: Any) -> Coordinator | None:
+    return next((feed.coordinator for feed in cerebro.datas if isinstance(feed, PriceFeed)), None)
 
 
 def is_supported(cerebro: Any, strategies: list[Strategy]) -> bool:
@@ -51,10 +56,10 @@ def is_supported(cerebro: Any, strategies: list[Strategy]) -> bool:
         and _inherits_methods(strategy, "_oncepost _getminperstatus forward clear", bt.Strategy)
         and _inherits_methods(strategy, "_addnotification _next_analyzers", bt.Strategy)
         and _inherits_methods(strategy, "_next_observers", bt.Strategy)
+        and not ((coordinator := _find_coordinator(cerebro)) and coordinator.timeframe_checks)
         and len(set(map(id, cerebro.datas))) == len(cerebro.datas)
         and all(
             _inherits_methods(feed, "advance advance_peek _tick_fill", bt.DataBase, PriceFeed)
-            and getattr(feed, "order_guard", None) is None
             and tuple(feed.getlinealiases()[:7]) == _STANDARD_LINE_NAMES
             for feed in cerebro.datas
         )
@@ -115,13 +120,10 @@ def _skip_bars(strategy: Strategy, start_day: float) -> list[int]:
     """
     broker, clock = strategy.broker, strategy.lines.datetime
     is_busy = broker.notifs or broker._cash_addition or broker._userhist or broker._fundhist
-    has_prenext = not _inherits_methods(strategy, "prenext", bt.Strategy)
+    has_prenext = not _inherits_methods(strategy, "prenext", bt.Strategy, MonitoredStrategy)
     if is_busy or has_prenext or any(broker.positions.values()):
         start_day = -inf
-    calendars = [
-        feed.datetime.array[: bisect_left(feed.datetime.array, start_day, hi=feed.buflen())]
-        for feed in strategy.cerebro.datas
-    ]
+    calendars = [x[: bisect_left(x, start_day)] for x in map(get_step_days, strategy.datas)]
     clock.array.extend(calendars[0] if len(calendars) == 1 else sorted(set(chain(*calendars))))
     clock.advance(len(clock.array))
     return list(map(len, calendars))
@@ -130,13 +132,14 @@ def _skip_bars(strategy: Strategy, start_day: float) -> list[int]:
 @_collect_garbage_rarely()
 def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     """Run a strategy for which `is_supported` holds, on preloaded feeds."""
-    strategy._once()
+    cerebro.compute_indicators(strategy)
     strategy.reset()
     feeds, cerebro.broker.can_idle = cerebro.datas, True
+    cerebro.broker.coordinator = _find_coordinator(cerebro)
     groups, other_indicators = _group_lines(strategy)
     for series in chain(feeds, strategy.getindicators_lines()):
         _bind_lines(series)
-    if calls_user_code(cerebro.broker):  # the indicators must advance after the broker has run
+    if calls_user_code(cerebro.broker):  # The indicators must advance after the broker has run.
         groups = [list(feed.lines) for feed in feeds]
     if calls_user_code(cerebro.broker) or _has_listeners(strategy):
         _run_all_hooks(cerebro, strategy, iterate_days(feeds, groups, [0] * len(feeds)))

@@ -1,10 +1,18 @@
 """Advances preloaded feeds and their indicators by setting the lines' indexes directly."""
 
+from array import array
 from collections.abc import Iterator
 from itertools import islice
 from math import inf
 
 from btpinball.engine.feed.aliases import Feed, Line
+
+
+def get_step_days(feed: Feed) -> array[float]:
+    """Return the strategy's clock at the arrival of each bar of a preloaded feed."""
+    if vars(feed).get("late_steps"):
+        return array("d", feed.step_days.tobytes())
+    return feed.datetime.array[: feed.buflen()]  # type: ignore[no-any-return]
 
 
 def iterate_days(
@@ -18,7 +26,7 @@ def iterate_days(
     calendars: list[Iterator[float]] = []
     for feed, lines, skipped_count in zip(feeds, groups, skipped_counts, strict=True):
         steps.append(_iterate_feed(feed, lines, max(skipped_count - 1, 0)))
-        calendars.append(islice(feed.datetime.array, skipped_count, feed.buflen()))
+        calendars.append(islice(get_step_days(feed), skipped_count, None))
         if skipped_count:
             next(steps[-1])
     return steps[0] if len(steps) == 1 else _merge_steps(steps, calendars)

@@ -7,7 +7,7 @@ import pandas as pd
 from btpinball.core.errors import DataError
 from btpinball.engine.adapter.inputs import copy_values, get_feed
 from btpinball.engine.feed.aliases import Feed, Line
-from btpinball.engine.feed.timing import get_source_feed
+from btpinball.engine.feed.sources import get_source_feed
 
 # A feed that cannot be inspected lacks a column if this many bars have no value in it.
 MISSING_COLUMN_TIMEOUT_BARS = 14

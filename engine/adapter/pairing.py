@@ -1,20 +1,29 @@
 """The keys by which a line on one feed is joined to the bars of another."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from operator import add
 
 import numpy as np
 
-from btpinball.engine.feed import PriceFeed, convert_to_day_numbers, convert_to_timestamps
 from btpinball.engine.feed.aliases import Feed
-from btpinball.engine.feed.bar_size import ONE_DAY
-from btpinball.engine.feed.day_numbers import ROUNDING_ERROR_DAYS, get_local_date
-from btpinball.engine.feed.periods import compute_periods
-from btpinball.engine.feed.timeframe_check import TimeframeCheck
-from btpinball.engine.feed.timing import FeedTiming, describe_feed, get_source_feed
+from btpinball.engine.feed.day_numbers import (
+    ROUNDING_ERROR_DAYS,
+    convert_to_timestamps,
+    get_local_date,
+)
+from btpinball.engine.feed.periods import compute_periods, create_time_basis
+from btpinball.engine.feed.sources import get_source_feed
+from btpinball.engine.feed.timing import (
+    ONE_DAY,
+    FeedTiming,
+    TimeframeCheck,
+    describe_feed,
+    is_price_feed,
+)
 
-type KeyFunction = Callable[[float], float]  # of a day number
+type KeyFunction = Callable[[float], float]  # It takes a day number.
 type KeyFunctions = tuple[KeyFunction | None, KeyFunction | None]
 
 TOLERANCE_DAYS = 4 * ROUNDING_ERROR_DAYS
@@ -43,12 +52,12 @@ def _get_checked_key(check: TimeframeCheck, get_key: KeyFunction | None, day: fl
 def _select_by_size(
     source: Feed, timing: FeedTiming, clock: Feed, clock_timing: FeedTiming
 ) -> KeyFunctions:
+    if is_price_feed(source) and is_price_feed(clock) and not (source._filters or clock._filters):
+        return None, None  # The run's schedule has ordered their day numbers.
     if _is_daily(timing) and _is_daily(clock_timing):
         return _create_date_key(source, timing), _create_date_key(clock, clock_timing)
-    ends_later = timing.size.duration > clock_timing.size.duration or timing.is_staggered(
-        clock_timing
-    )
-    if _is_price_feed(source) or not ends_later:  # a price_feed has already delayed its own bars
+    # A price_feed has already delayed its own bars.
+    if _has_price_source(source) or timing.size.duration <= clock_timing.size.duration:
         return None, None
     return PeriodEndKey(timing, clock_timing), _create_bar_end_key(clock, clock_timing)
 
@@ -59,15 +68,16 @@ def _is_daily(timing: FeedTiming) -> bool:
 
 
 def _create_date_key(feed: Feed, timing: FeedTiming) -> KeyFunction:
-    return partial(get_local_date, zone=feed._tz if _is_price_feed(feed) else timing.zone)
+    return partial(get_local_date, zone=feed._tz if _has_price_source(feed) else timing.zone)
 
 
-def _is_price_feed(feed: Feed) -> bool:
-    return isinstance(get_source_feed(feed), PriceFeed)
+def _has_price_source(feed: Feed) -> bool:
+    return is_price_feed(get_source_feed(feed))
 
 
 def _create_bar_end_key(clock: Feed, timing: FeedTiming) -> KeyFunction:
-    is_delayed = _is_price_feed(clock) and get_source_feed(clock).schedule is not None
+    source = get_source_feed(clock)
+    is_delayed = is_price_feed(source) and (source.day_numbers != source.timing.day_numbers).any()
     if timing.times is None or is_delayed or (timing.stamped_at == "close" and not timing.is_dated):
         return partial(add, TOLERANCE_DAYS)
     # A week or a month may be labelled by its last day.
@@ -78,9 +88,10 @@ class PeriodEndKey:
     """Maps the timestamp of a coarse stock feed's bar to the end of its period."""
 
     def __init__(self, timing: FeedTiming, finer: FeedTiming) -> None:
-        self._timing, self._finer = timing, finer
-        if timing.times is not None:
-            self._ends = convert_to_day_numbers(compute_periods(timing, timing.times, finer)[1])
+        date_zone = finer.zone if finer.is_stamped_late else None
+        self._timing, self._basis = timing, create_time_basis([timing, finer], date_zone)
+        if timing.times is not None and len(timing.times):
+            self._ends = compute_periods(timing, self._basis).ends
 
     def __call__(self, day: float) -> float:
         timing = self._timing
@@ -89,4 +100,4 @@ class PeriodEndKey:
             return float(self._ends[index])
         label = get_local_date(day, timing.zone) if timing.is_dated else day
         times = convert_to_timestamps(np.array([label], dtype=float))
-        return float(convert_to_day_numbers(compute_periods(timing, times, self._finer)[1])[0])
+        return float(compute_periods(replace(timing, times=times), self._basis).ends[0])

@@ -10,12 +10,13 @@ import numpy as np
 from btpinball.core.validation import check_names
 from btpinball.engine.adapter.buffers import BufferMonitor, create_buffer_monitors
 from btpinball.engine.adapter.columns import find_unverified_columns, verify_columns
-from btpinball.engine.adapter.inputs import copy_values, find_source_feeds, get_feed
+from btpinball.engine.adapter.inputs import copy_values
 from btpinball.engine.adapter.legend import format_parameters, label_last_values
 from btpinball.engine.adapter.metaclass import LATE_PARAMETERS_HINT, StudyType
 from btpinball.engine.adapter.readers import AsOfReader, ConstantReader
 from btpinball.engine.adapter.timestamps import LocalTime
 from btpinball.engine.feed.aliases import Input, Line
+from btpinball.engine.feed.sources import find_source_feeds, get_feed
 from btpinball.scoring.calculation import Calculation
 
 type Source = Line | float | LocalTime

@@ -3,16 +3,17 @@
 import numpy as np
 
 from btpinball.core.arrays import FloatArray
+from btpinball.core.times import SECONDS_PER_DAY, convert_to_wall_clock
 from btpinball.engine.adapter.inputs import copy_values, get_feed
 from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Feed, LineSource
 from btpinball.engine.feed.day_numbers import (
     EPOCH_DAY,
-    SECONDS_PER_DAY,
     get_local_date,
     get_offset_seconds,
 )
-from btpinball.engine.feed.timing import describe_feed, get_source_feed, is_resampled
+from btpinball.engine.feed.sources import get_source_feed
+from btpinball.engine.feed.timing import describe_feed, is_resampled
 
 
 def _find_labelled_feed(feed: Feed) -> PriceFeed | None:
@@ -42,8 +43,7 @@ class LocalTime:
         self._source = _find_labelled_feed(self.feed)
         self._has_every_row = not self.feed._filters and self._source is self.feed
         if self._source is not None:
-            local_times = timing.known_times.tz_localize(None).values
-            self._seconds = local_times.astype("datetime64[ms]").view(np.int64) / 1000
+            self._seconds = convert_to_wall_clock(timing.known_times, "ms").view(np.int64) / 1000
         elif self._is_dated and timing.times is None:
             self._zone = self.feed._tz
 

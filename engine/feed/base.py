@@ -3,8 +3,8 @@
 import backtrader as bt
 
 from btpinball.core.errors import Parameter, ParameterError
-from btpinball.engine.feed.aliases import Feed, ParameterValue
-from btpinball.engine.feed.resampling import LocalReplayer, LocalResampler
+from btpinball.engine.feed.aliases import Feed, Filter, ParameterValue
+from btpinball.engine.feed.lines import PriceLine
 
 
 def create_exactbars_error() -> ParameterError:
@@ -14,8 +14,34 @@ def create_exactbars_error() -> ParameterError:
     )
 
 
+def _is_intraday_bar_over(resampler: Filter, data: Feed) -> bool:
+    """Replace backtrader's test, which splits bars in UTC although it labels them in the zone."""
+    if resampler._eoscheck(data):
+        return True
+    if data.datetime[0] < resampler.bar.datetime:
+        return False
+    length = resampler.p.compression if resampler.p.bar2edge else 1
+    open_period, next_period = (
+        resampler._gettmpoint(resampler.data.num2date(day).time())[0] // length
+        for day in (resampler.bar.datetime, data.datetime[0])
+    )
+    return bool(open_period != next_period)
+
+
+class LocalResampler(bt.Resampler):
+    _barover_subdays = _is_intraday_bar_over
+
+
+class LocalReplayer(bt.Replayer):
+    _barover_subdays = _is_intraday_bar_over
+
+
 class CorrectedFeed(bt.DataBase):
-    """Resamples on the local clock, and keeps every bar under `exactbars=1`."""
+    """Has `PriceLine`s, resamples in its own time zone, and loses no bar under `exactbars=1`."""
+
+    def __init__(self) -> None:
+        for line in self.lines:  # The metaclass has already created and bound the lines.
+            line.__class__ = PriceLine
 
     def resample(self, **params: ParameterValue) -> None:
         self.addfilter(LocalResampler, **params)
@@ -41,7 +67,7 @@ class CorrectedFeed(bt.DataBase):
             self.lines.rewind(size)
         elif self.replaying:
             raise create_exactbars_error()
-        else:  # a bounded line cannot move back, so the bar is unloaded
+        else:  # A bounded line cannot move back, so the bar is unloaded.
             self._barstack.appendleft([line[0] for line in self.itersize()])
             self.backwards(force=True)
 
@@ -52,3 +78,7 @@ class FeedClone(bt.DataClone):
     # With a second base class, backtrader would declare every line twice.
     resample, replay, clone = CorrectedFeed.resample, CorrectedFeed.replay, CorrectedFeed.clone
     _last, qbuffer, rewind = CorrectedFeed._last, CorrectedFeed.qbuffer, CorrectedFeed.rewind
+
+    def __init__(self) -> None:
+        super().__init__()
+        CorrectedFeed.__init__(self)

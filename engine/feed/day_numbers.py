@@ -2,17 +2,19 @@
 
 import datetime as dt
 from math import floor
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import numpy as np
 import pandas as pd
 
 from btpinball.core.arrays import FloatArray
-from btpinball.core.errors import Parameter, ParameterError
+from btpinball.core.times import (
+    MICROSECONDS_PER_DAY,
+    SECONDS_PER_DAY,
+    convert_to_zone,
+    localize_times,
+)
 
 EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
-SECONDS_PER_DAY = 86_400
-MICROSECONDS_PER_DAY = SECONDS_PER_DAY * 1_000_000
 # Day numbers are 10 microseconds apart, so a timestamp is rounded by up to half of that.
 ROUNDING_ERROR_DAYS = 5 / MICROSECONDS_PER_DAY
 
@@ -42,24 +44,6 @@ class Zone(dt.tzinfo):
         return self.standard_zone.tzname(time)
 
 
-def convert_to_zone(name: str, zone: object) -> dt.tzinfo | None:
-    """Return the zone that the parameter `name` gives, in a form that pandas accepts."""
-    zone = getattr(zone, "standard_zone", None) or getattr(zone, "zone", zone)  # pytz has `zone`
-    if isinstance(zone, str):
-        try:
-            return ZoneInfo(zone)
-        except ZoneInfoNotFoundError, ValueError:
-            raise ParameterError(
-                t"{Parameter(name)} must be a time zone such as 'America/New_York', got {zone!r}"
-            ) from None
-    if zone is None or isinstance(zone, ZoneInfo):
-        return zone
-    if not isinstance(zone, dt.tzinfo):
-        raise TypeError(f"{name} must be a time zone or its name, got {type(zone).__name__}")
-    offset = zone.utcoffset(None)
-    return zone if offset is None else dt.timezone(offset)
-
-
 def convert_to_datetime64(times: pd.DatetimeIndex) -> np.typing.NDArray[np.datetime64]:
     """Return `times` in microseconds, and in UTC if they have a zone."""
     return times.to_numpy("datetime64[us]")
@@ -75,12 +59,15 @@ def convert_to_day_numbers(times: pd.DatetimeIndex) -> FloatArray:
 def convert_to_timestamps(days: FloatArray, zone: dt.tzinfo | None = None) -> pd.DatetimeIndex:
     """Return `bt.num2date` of every day number, to the millisecond."""
     milliseconds = np.rint((days - EPOCH_DAY) * (SECONDS_PER_DAY * 1000))
-    # backtrader stamps daily bars 10 microseconds before midnight: keep their date.
+    # backtrader stamps daily bars 10 microseconds before midnight, and they keep their date.
     milliseconds -= milliseconds == (np.floor(days) + 1 - EPOCH_DAY) * (SECONDS_PER_DAY * 1000)
     times = pd.DatetimeIndex(milliseconds.astype("datetime64[ms]"), copy=False)
-    if zone is None:
-        return times
-    return times.tz_localize("UTC").tz_convert(convert_to_zone("tz", zone))
+    return convert_from_utc(times, convert_to_zone("tz", zone))
+
+
+def convert_from_utc(times: pd.DatetimeIndex, zone: dt.tzinfo | None) -> pd.DatetimeIndex:
+    """Return `times` in `zone`, if there is one. As in backtrader, naive times are in UTC."""
+    return times if zone is None else localize_times(localize_times(times, dt.UTC), zone)
 
 
 def get_offset_seconds(day: float, zone: dt.tzinfo | None) -> float:

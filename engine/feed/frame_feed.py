@@ -2,26 +2,27 @@
 
 import datetime as dt
 from array import array
-from math import inf
+from math import inf, nan
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
 
 from btpinball.core.arrays import FloatArray
-from btpinball.core.columns import PRICE_COLUMNS
-from btpinball.engine.feed.aliases import Declaration
+from btpinball.core.columns import convert_to_identifier
+from btpinball.core.errors import DataError
+from btpinball.core.valid_prices import is_valid_price
+from btpinball.engine.feed.aliases import Declaration, Feed
 from btpinball.engine.feed.base import CorrectedFeed
-from btpinball.engine.feed.coordination import coordinate_feeds
+from btpinball.engine.feed.coordination import Coordinator
 from btpinball.engine.feed.day_numbers import Zone
-from btpinball.engine.feed.delivery import Schedule
 from btpinball.engine.feed.lines import FeedLines
-from btpinball.engine.feed.order_guard import OrderGuard
+from btpinball.engine.feed.schedule import create_label_schedule
 from btpinball.engine.feed.timing import FeedTiming, is_resampled
 
 # Attributes that backtrader sets later, and that a column's line must not hide.
 RESERVED_NAMES = ("fromdate", "todate", "sessionstart", "sessionend", "tick_last")
-# A forecast needs no high or low, so their absence at the start is not warm-up.
+# A forecast needs no high or low, so missing values at their start are not warm-up.
 LINES_WITHOUT_WARMUP = ("datetime", "high", "low", "volume", "openinterest")
 
 
@@ -31,36 +32,35 @@ class PriceFeed(CorrectedFeed):
     Attributes
     ----------
     timing : the labels and the size of the bars.
-    schedule : when the current run delivers the bars, or None if they keep their timestamps.
-    order_guard : the run's guard, if it needs one. The first `PriceFeed` of a cerebro holds it.
+    schedule : when the current run delivers the bars.
+    coordinator : the run's coordinator, which the first `PriceFeed` of a cerebro holds.
     """
 
-    params: Declaration = (("timing", None), ("ambiguous_columns", ()))
+    params: Declaration = (("timing", None), ("undeclared_columns", ()))
 
     def __init__(self) -> None:
+        super().__init__()
         bars: pd.DataFrame = self.p.dataname
         self.timing: FeedTiming = self.p.timing
-        self.schedule: Schedule | None = None
-        self.order_guard: OrderGuard | None = None
-        prices = {name: bars[name].to_numpy() for name in PRICE_COLUMNS if name in bars}
-        opens = prices.get("open", np.full(1, np.nan))
-        self.has_opens = bool(np.any(opens, where=np.isfinite(opens)))
-        self.has_invalid_prices = not (
-            np.isfinite(opens).all()
-            and np.isfinite(prices["close"]).all()
-            and all(values.all() for values in prices.values())
-        )
-        self.lines: FeedLines
-        self.l = self.lines = FeedLines(self.lines.lines, self.p.ambiguous_columns)
+        self.schedule = create_label_schedule(self.timing)
+        self.coordinator: Coordinator | None = None
+        self.late_steps: dict[float, float] = {}
+        self.has_opens = "open" in bars and bool(is_valid_price(bars["open"].to_numpy()).any())
         # Each line's column, or None, as PandasData keeps it.
         self._colmapping = {name: name if name in bars else None for name in self.getlinealiases()}
-        for column in bars.columns:
-            if column not in self._colmapping:
-                name = column
-                while hasattr(self, name) or name in RESERVED_NAMES:
-                    name += "_"
-                self.lines.add_line(name)
+        added_columns, undeclared_columns = {}, {}
+        for name, column in self._name_further_columns().items():
+            if name in self._colmapping:
                 self._colmapping[name] = column
+            elif column in self.p.undeclared_columns:
+                undeclared_columns[name] = column
+            else:
+                added_columns[name] = column
+        self._colmapping |= added_columns
+        self.lines: FeedLines
+        self.l = self.lines = FeedLines(self.lines.lines, undeclared_columns)
+        for name in added_columns:
+            self.lines.add_line(name)
         self._tick_lines = [
             (f"tick_{name}", line)
             for name, line in zip(self.getlinealiases(), self.lines, strict=True)
@@ -69,39 +69,71 @@ class PriceFeed(CorrectedFeed):
         self._tick_lines.append(("tick_last", self.lines.close))
         self._empty_ticks = dict.fromkeys(name for name, _ in self._tick_lines)
 
+    def _name_further_columns(self) -> dict[str, str]:
+        """Map a line name to each column that is not named as a standard line."""
+        columns: dict[str, str] = {}
+        for column in self.p.dataname.columns:
+            if column in self._colmapping:
+                continue
+            name = convert_to_identifier(column)
+            is_standard = name == "openinterest" and self._colmapping[name] is None
+            while not is_standard and (name in RESERVED_NAMES or hasattr(self, name)):
+                name += "_"
+            if name in columns:
+                raise DataError(
+                    f"two columns, {columns[name]!r} and {column!r}, would be the line {name}: "
+                    "rename one"
+                )
+            columns[name] = column
+        return columns
+
     @property
     def day_numbers(self) -> FloatArray:
         """The values of the datetime line in the current run."""
-        return (self.schedule or self.timing).day_numbers
+        return self.schedule.day_numbers
 
-    def get_deadline(self, previous_day: float) -> float:
-        """Return the time from which the open of the first bar after `previous_day` is past."""
-        deadlines = self.schedule.order_deadlines if self.schedule else self.day_numbers
-        index = self.day_numbers.searchsorted(previous_day, "right")
-        return float(deadlines[index]) if index < len(deadlines) else inf
+    @property
+    def step_days(self) -> FloatArray:
+        """The strategy's clock at the arrival of each bar."""
+        return self.schedule.step_days
+
+    @property
+    def deadlines(self) -> FloatArray:
+        """For each bar, the strategy's clock before which an order must be placed to fill on it."""
+        return self.schedule.deadlines
+
+    @property
+    def end_day(self) -> float:
+        """The last of `step_days` if the symbol ends before the run does, and otherwise inf."""
+        # A resampler withholds its last bar until the run ends, so the last close is not visible.
+        has_ending = self.schedule.has_ending and not is_resampled(self)
+        return float(self.step_days[-1]) if has_ending else inf
 
     def _start(self) -> None:
-        self._started = False  # the zone depends on the other feeds of this cerebro
+        self._started = False  # The zone depends on the other feeds of this cerebro.
         super()._start()
-        self.fromdate, self.todate = -inf, inf  # price_feed has selected the bars by their labels
+        self.fromdate, self.todate = -inf, inf  # price_feed has already selected the bars.
 
     def start(self) -> None:
         super().start()
-        price_feeds = [feed for feed in self._env.datas if isinstance(feed, PriceFeed)]
-        self.order_guard = None
-        if self is price_feeds[0]:
-            self.order_guard = coordinate_feeds(price_feeds, self._env)
-        if is_resampled(self):  # they would hold the values of a different bar
+        first_feed = next(feed for feed in self._env.datas if isinstance(feed, PriceFeed))
+        self.coordinator = Coordinator(self._env) if self is first_feed else None
+        if is_resampled(self):  # The added lines would hold the values of a different bar.
             self.lines.hide_added_lines()
+        days, is_late = self.day_numbers, self.step_days > self.day_numbers
+        # The step of each bar that waits for a finer one, by the bar's day number.
+        self.late_steps = dict(
+            zip(days[is_late].tolist(), self.step_days[is_late].tolist(), strict=True)
+        )
         self._row_index = 0
         self._columns = self._get_columns()
         self._set_warmups()
 
     def _get_columns(self) -> list[FloatArray]:
         values = {name: column.to_numpy() for name, column in self.p.dataname.items()}
-        absent = np.broadcast_to(np.nan, len(self.day_numbers))
+        missing = np.broadcast_to(np.nan, len(self.day_numbers))
         return [
-            self.day_numbers if name == "datetime" else values.get(column, absent)
+            self.day_numbers if name == "datetime" else values.get(column, missing)
             for name, column in self._colmapping.items()
         ]
 
@@ -114,10 +146,7 @@ class PriceFeed(CorrectedFeed):
                 line._minperiod += int(np.isnan(column).argmin())
 
     def _gettz(self) -> Zone | None:
-        zone = self.timing.zone
-        if self.timing.is_dated:  # dates have no zone, unless they are delivered in one
-            zone = self.schedule.zone if self.schedule else None
-        return None if zone is None else Zone(zone)
+        return None if self.schedule.zone is None else Zone(self.schedule.zone)
 
     def _getnexteos(self) -> tuple[dt.datetime, float]:
         # backtrader ends the session on the UTC date, which need not be the local one.
@@ -136,7 +165,7 @@ class PriceFeed(CorrectedFeed):
             for line, column in zip(self.lines, self._columns, strict=True):
                 line.array = array("d", column.tobytes())
             self.home()
-        self._columns = []  # nothing is left to load, or to send to optstrategy's workers
+        self._columns = []  # optstrategy's workers need no second copy of the values.
 
     def _load(self) -> bool:
         index = self._row_index
@@ -147,17 +176,38 @@ class PriceFeed(CorrectedFeed):
         self._row_index += 1
         return True
 
+    def next(self, datamaster: Feed = None, ticks: bool = True) -> bool | None:
+        # cerebro offers a feed that returns False the bar that sets the step, as `datamaster`.
+        has_bar: bool | None = super().next(datamaster, ticks)
+        if has_bar and self.late_steps:
+            step_day = -inf if datamaster is None else datamaster.datetime[0]
+            if step_day < self.late_steps.get(self.datetime[0], -inf):
+                self.rewind()
+                return False
+        return has_bar
+
+    def stop(self) -> None:
+        if self.coordinator is not None:
+            self.coordinator.listings.restore_indicators()
+
+    def _stage2(self) -> None:
+        """Receive the call that a strategy makes as it starts."""
+        super()._stage2()
+        if self.coordinator is not None:
+            self.coordinator.prepare_strategies()
+
     # cerebro calls one of the next two methods once before each step.
 
     def advance_peek(self) -> float:
-        if self.order_guard is not None:
-            self.order_guard.enqueue()
+        if self.coordinator is not None:
+            self.coordinator.begin_step()
         line = self.lines.datetime
-        return line.array[line.lencount] if line.lencount < line.buflen() else inf
+        day = line.array[line.lencount] if line.lencount < line.buflen() else inf
+        return self.late_steps.get(day, day)
 
     def do_qcheck(self, onoff: bool, qlapse: float) -> None:
-        if self.order_guard is not None:
-            self.order_guard.enqueue()
+        if self.coordinator is not None:
+            self.coordinator.begin_step()
 
     # The rest are faster equivalents of methods that backtrader calls on every bar.
 
@@ -165,8 +215,8 @@ class PriceFeed(CorrectedFeed):
         return self.line.lencount  # type: ignore[no-any-return]
 
     def __getitem__(self, ago: int) -> float:
-        line = self.line
-        return line.array[line._idx + ago]  # type: ignore[no-any-return]
+        index = (line := self.line)._idx + ago
+        return line.array[index] if index >= 0 else nan  # type: ignore[no-any-return]
 
     def _tick_nullify(self) -> None:
         self.__dict__.update(self._empty_ticks)

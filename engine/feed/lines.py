@@ -1,22 +1,50 @@
 """The lines of a feed, with one more for each further column of its frame."""
 
+import datetime as dt
+from math import nan
+
 import backtrader as bt
 
-from btpinball.data.adjustment import create_ambiguity_error
+from btpinball.data.adjustment import create_undeclared_error
 from btpinball.engine.feed.aliases import Line
 
 
-class FeedLines(bt.DataBase.lines):
-    """Lines that one feed can add to. A class for each set of columns could not be pickled."""
+class PriceLine(bt.LineBuffer):
+    """Reads NaN before its first bar, where backtrader's negative index gives the last bars."""
 
-    def __init__(self, standard_lines: list[Line], ambiguous_names: tuple[str, ...]) -> None:
-        self.lines = standard_lines  # all that the base class would set
+    def __getitem__(self, ago: int) -> float:
+        index = self._idx + ago
+        return self.array[index] if index >= 0 else nan  # type: ignore[no-any-return]
+
+    def datetime(
+        self, ago: int = 0, tz: dt.tzinfo | None = None, naive: bool = True
+    ) -> dt.datetime:
+        index = self._idx + ago
+        if index < 0:
+            return dt.datetime.min
+        return bt.num2date(self.array[index], tz or self._tz, naive)  # type: ignore[no-any-return]
+
+    def date(self, ago: int = 0, tz: dt.tzinfo | None = None, naive: bool = True) -> dt.date:
+        return self.datetime(ago, tz, naive).date()
+
+    def time(self, ago: int = 0, tz: dt.tzinfo | None = None, naive: bool = True) -> dt.time:
+        return self.datetime(ago, tz, naive).time()
+
+
+class FeedLines(bt.DataBase.lines):
+    """Lines that one feed can add to. A class for each set of columns could not be pickled.
+
+    `undeclared_columns` maps the name of each line that must not be read to its column.
+    """
+
+    def __init__(self, standard_lines: list[Line], undeclared_columns: dict[str, str]) -> None:
+        self.lines = standard_lines  # The base class sets nothing else.
         self._names: tuple[str, ...] = self._getlines()
-        self._ambiguous_names = ambiguous_names
+        self._undeclared_columns = undeclared_columns
 
     def add_line(self, name: str) -> None:
         self._names += (name,)
-        self.lines.append(bt.LineBuffer())
+        self.lines.append(PriceLine())
         setattr(self, name, self.lines[-1])
 
     def hide_added_lines(self) -> None:
@@ -24,8 +52,8 @@ class FeedLines(bt.DataBase.lines):
             self.__dict__.pop(name, None)
 
     def __getattr__(self, name: str) -> Line:
-        if name in vars(self).get("_ambiguous_names", ()):
-            raise create_ambiguity_error(name)
+        if name in vars(self).get("_undeclared_columns", ()):
+            raise create_undeclared_error(self._undeclared_columns[name])
         if name in vars(self).get("_names", ()):
             raise AttributeError(
                 f"backtrader resamples and replays only the standard lines, and not {name!r}: "

@@ -1,114 +1,122 @@
-"""Keeps backtrader's broker from filling an order at a price that was not available to it."""
+"""The rule of fills: an order fills on a bar that starts after its placement, at a valid price."""
 
-from collections.abc import Sequence
-from itertools import chain
-from math import inf, isfinite, isnan
-from typing import TYPE_CHECKING
+import datetime as dt
+from dataclasses import dataclass
+from math import inf, isnan
+
+import backtrader as bt
 
 from btpinball.core.errors import DataError
-from btpinball.engine.feed.aliases import Broker, Feed, Order
-from btpinball.engine.feed.timeframe_check import TimeframeCheck
-from btpinball.engine.feed.timing import get_source_feed
+from btpinball.core.valid_prices import is_valid_price
+from btpinball.engine.feed.aliases import Broker, Feed, Order, Strategy
+from btpinball.engine.feed.sources import get_source_feed, get_symbol
+from btpinball.engine.feed.timing import is_price_feed
 
-if TYPE_CHECKING:
-    from btpinball.engine.feed.frame_feed import PriceFeed
+
+def get_strategy_day(strategy: Strategy) -> float:
+    """Return the strategy's clock. While the broker runs, it is that of the previous step."""
+    clock = strategy.lines.datetime
+    return clock.array[clock._idx] if clock.lencount else -inf  # type: ignore[no-any-return]
+
+
+@dataclass(slots=True)
+class _OrderState:
+    placement_day: float  # The strategy's clock when it placed the order.
+    previous_day: float  # The day number of the latest bar on which the order was considered.
+    is_held: bool = False
 
 
 class OrderGuard:
     """Deactivates each order on the steps that cannot fill it.
 
     The broker skips an inactive order and keeps it pending, as it does for a bracket's children.
-    `is_mixed` says that some bars of the cerebro arrive after their open has been seen in others.
     """
 
-    def __init__(
-        self,
-        price_feeds: Sequence[PriceFeed],
-        feeds: Sequence[Feed],
-        broker: Broker,
-        timeframe_checks: Sequence[TimeframeCheck],
-        *,
-        is_mixed: bool,
-    ) -> None:
-        self._price_feeds, self._feeds, self._broker = price_feeds, feeds, broker
-        self._timeframe_checks, self._is_mixed = timeframe_checks, is_mixed
-        self._latest_days = [-inf] * len(feeds)
-        self._placement_days: dict[int, float] = {}  # by order reference
-        self._held_references: set[int] = set()
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._states: dict[int, _OrderState] = {}  # The keys are the references of open orders.
 
-    def enqueue(self) -> None:
-        """Have the broker call `activate` once the feeds have advanced, before it fills orders."""
-        self._broker._toactivate.append(self)
-
-    def activate(self) -> None:
-        for check in self._timeframe_checks:
-            check.check_latest_bar()
-        previous_days = self._latest_days
-        if self._is_mixed:
+    def hold_orders(self) -> None:
+        """Run on each step, after the feeds have advanced and before the broker fills orders."""
+        previous_states, self._states = self._states, {}
+        for order in (*self._broker.submitted, *self._broker.pending):
+            if order.exectype == bt.Order.Historical:  # It has its own time and price.
+                continue
+            state = previous_states.get(order.ref) or _create_state(order)
+            self._states[order.ref] = state
+            feed = order.p.data
+            day = feed.lines.datetime[0] if len(feed) else -inf
+            if state.is_held or order._active is True:
+                order._active = self._can_fill(order, feed, day, state)
+                state.is_held = not order._active
             # cerebro can move a replayed feed back to its previous bar.
-            self._latest_days = [
-                max(day, feed.datetime[0]) if len(feed) else day
-                for feed, day in zip(self._feeds, previous_days, strict=True)
-            ]
-        if not (self._broker.submitted or self._broker.pending):
-            return
-        orders = list(chain(self._broker.submitted, self._broker.pending))
-        self._placement_days = {order.ref: self._get_placement_day(order) for order in orders}
-        orders = [order for order in orders if order.active() or order.ref in self._held_references]
-        previous_days_by_feed = dict(zip(map(id, self._feeds), previous_days, strict=True))
-        for order in orders:
-            order._active = self._can_fill(order, previous_days_by_feed.get(id(order.data), -inf))
-        self._held_references = {order.ref for order in orders if not order.active()}
+            state.previous_day = max(state.previous_day, day)
 
-    def _get_placement_day(self, order: Order) -> float:
-        if order.ref in self._placement_days:
-            return self._placement_days[order.ref]
-        # The strategy's clock advances after the broker has run.
-        has_clock = order.owner is not None and len(order.owner)
-        return float(order.owner.datetime[0]) if has_clock else -inf
-
-    def _can_fill(self, order: Order, previous_day: float) -> bool:
-        """`previous_day` is the time of the order's feed one step earlier."""
-        feed, is_market = order.data, order.exectype == order.Market
-        if order.exectype == order.Historical:
-            return True  # the order has its own price
-        cheats_on_close = is_market and self._broker.p.coc and order.info.get("coc", True)
-        if cheats_on_close and _is_valid_price(order.created.pclose):
-            return True
-        if not len(feed) or feed.datetime[0] <= previous_day:
+    def _can_fill(self, order: Order, feed: Feed, day: float, state: _OrderState) -> bool:
+        params, is_market = self._broker.p, order.exectype == bt.Order.Market
+        is_capped = (params.slip_perc or params.slip_fixed) and not params.slip_out
+        source, created = get_source_feed(feed), order.created
+        if cheats_on_close := is_market and params.coc and order.info.get("coc", True):
+            # The close must be that of the step on which the order was placed.
+            if created.dt >= state.placement_day and is_valid_price(created.pclose):
+                return not is_capped or _has_valid_range(feed)
+        if day <= state.previous_day:
             return False
-        source = get_source_feed(feed)
-        if not any(source is price_feed for price_feed in self._price_feeds):
+        if not is_price_feed(source):
             return True
+        # A resampled bar starts with the first source bar after its predecessor.
+        schedule = source.schedule
+        row = schedule.day_numbers.searchsorted(state.previous_day, "right")
+        if row < len(schedule.deadlines) and state.placement_day >= schedule.deadlines[row]:
+            return False
+        if order.exectype == bt.Order.Close:
+            return is_valid_price(feed.close[0])
         if cheats_on_close:
-            order.created.pclose = feed.close[0]
-        if cheats_on_close or order.exectype == order.Close:
-            return _is_valid_price(feed.close[0])
-        if self._is_mixed and self._placement_days[order.ref] >= source.get_deadline(previous_day):
-            return False
-        if is_market and not source.has_opens:
+            if not is_valid_price(feed.close[0]):
+                return False
+            created.dt, created.pclose = day, feed.close[0]
+        elif source.has_opens:
+            # A replayed bar keeps its first open, and the broker reads the latest tick.
+            if not is_valid_price(feed.open[0] if feed.tick_open is None else feed.tick_open):
+                return False
+        elif is_market:
             raise DataError(
-                "cannot fill a market order: the feed has no open prices. Add an open column, or "
-                "fill at the close with exectype=bt.Order.Close"
+                f"cannot fill a market order: {get_symbol(feed)} has no open prices. Add an open "
+                "column, or fill at the close with exectype=bt.Order.Close"
             )
-        # A replayed bar keeps its first open, and the broker reads the latest tick.
-        open_price = feed.open[0] if feed.tick_open is None else feed.tick_open
-        if open_price == 0 or (source.has_opens and not isfinite(open_price)):
+        elif feed.open[0] == 0:
             return False
-        if caps_slippage(self._broker) and isnan(feed.high[0] + feed.low[0]):
-            raise DataError(
-                f"cannot cap slippage: the high or low is absent at {feed.datetime.datetime()}. "
-                "Add them, or set the slippage with slip_out=True"
-            )
-        if is_market and not caps_slippage(self._broker):
-            return True
-        return 0 not in (feed.high[0], feed.low[0])
+        if is_capped:
+            return _has_valid_range(feed)
+        # A missing high or low triggers nothing, and a zero or infinite one would.
+        return is_market or all(is_valid_price(x) or isnan(x) for x in (feed.high[0], feed.low[0]))
 
 
-def caps_slippage(broker: Broker) -> bool:
-    """Return whether `broker` limits a slipped price to the bar's high and low."""
-    return bool((broker.p.slip_perc or broker.p.slip_fixed) and not broker.p.slip_out)
+def _has_valid_range(feed: Feed) -> bool:
+    """Return whether the broker can cap a slipped price at the bar's high and low."""
+    high, low = feed.high[0], feed.low[0]
+    if isnan(high + low) and is_valid_price(feed.close[0]):
+        raise DataError(
+            f"cannot cap slippage: {get_symbol(feed)} has no high or low at "
+            f"{feed.datetime.datetime()}. Add them, or set the slippage with slip_out=True"
+        )
+    return is_valid_price(high) and is_valid_price(low)
 
 
-def _is_valid_price(price: float) -> bool:
-    return price != 0 and isfinite(price)
+def _create_state(order: Order) -> _OrderState:
+    params, created_day = order.p, order.created.dt
+    placement_day = created_day if params.owner is None else get_strategy_day(params.owner)
+    if isinstance(params.valid, dt.date):
+        _expire_at_session_end(order)
+    # Under cheat-on-open, the feed has already advanced to the bar that fills the order.
+    return _OrderState(placement_day, min(created_day, placement_day))
+
+
+def _expire_at_session_end(order: Order) -> None:
+    """Compare `valid` with the end of each daily bar's session, as a stock CSV feed does."""
+    feed, valid = order.p.data, order.p.valid
+    if not is_price_feed(feed) or feed.timing.is_intraday:
+        return
+    # A time that was computed from a bar's own datetime already compares with the labels.
+    if not isinstance(valid, dt.datetime) or valid.time() != feed.num2date(order.created.dt).time():
+        order.valid -= (order.dteos - order.created.dt) % 1

@@ -1,146 +1,135 @@
-"""When the period of each bar starts and ends, whichever end labels it."""
+"""The start and the end of every bar. Nothing else computes them."""
 
 import datetime as dt
-from dataclasses import replace
-from math import nan
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from btpinball.core.alignment import join_as_of
-from btpinball.core.errors import DataError, Parameter
-from btpinball.engine.feed.bar_size import ONE_DAY, ONE_WEEK, BarSize
+from btpinball.core.arrays import FloatArray
+from btpinball.core.times import localize_times
 from btpinball.engine.feed.day_numbers import convert_to_datetime64, convert_to_day_numbers
-from btpinball.engine.feed.timing import FeedTiming, StampedAt
+from btpinball.engine.feed.timing import MONTH_COUNTS, ONE_DAY, ONE_WEEK, FeedTiming, StampedAt
 
-MONDAY, FRIDAY = 0, 4
-MAX_MONTH_START_DAY, MIN_MONTH_END_DAY = 7, 25  # of the first and the last trading day
-DECISIVE_ERROR_RATIO = 4
-MAX_DAY_OFFSET_HOURS = 12
-MATCH_ERROR_RATIO = 100  # so high that the closes of another symbol do not reach it by chance
+type Bounds = tuple[pd.DatetimeIndex, pd.DatetimeIndex]  # The starts and the ends.
 
-
-def select_zone(timing: FeedTiming, finer: FeedTiming) -> dt.tzinfo | None:
-    """Return the zone in which the days of `timing` end, as seen from the `finer` feed."""
-    if not timing.is_dated:
-        return None if timing.times is None else timing.times.tz
-    if finer.is_dated and not finer.is_stamped_late:
-        return None  # dates are compared with dates
-    if timing.zone is None or finer.zone is not None:
-        return timing.zone or finer.zone
-    # Times with no zone are UTC or local: the later midnight is safe for both.
-    is_west = pd.Timestamp(2000, 1, 1, tz=timing.zone) > pd.Timestamp(2000, 1, 1, tz="UTC")
-    return timing.zone if is_west else None
+# The end that labels a bar, by `FeedTiming.label_position`.
+WEEK_LABELS: dict[int | None, StampedAt] = {0: "start", 4: "close"}
+MONTH_LABELS: dict[int | None, StampedAt] = {0: "start", 3: "close"}
+# Holidays move a label by at most this many days from its usual weekday, or its month's edge.
+MAX_WEEK_SHIFT_DAYS, MAX_MONTH_SHIFT_DAYS = 4, 6
 
 
-def compute_periods(
-    timing: FeedTiming, times: pd.DatetimeIndex, finer: FeedTiming
-) -> tuple[pd.DatetimeIndex, pd.DatetimeIndex]:
-    """Return the start and the end, in UTC, of the bars labelled `times`."""
-    if timing.size.duration < ONE_DAY:
-        times, zone = pd.DatetimeIndex(convert_to_datetime64(times)), None
-    else:
-        times, zone = times.tz_localize(None), select_zone(timing, finer)
-    stamped_at = _infer_stamped_at(timing, times, finer)
-    # A label that could be either end gets the earlier start and the later end.
-    starts = ends = times
-    if stamped_at != "start":
-        ends = times + ONE_DAY if timing.is_dated else times
-        starts = pd.DatetimeIndex((ends[:1] - timing.size.offset).append(ends[:-1]))
-    if stamped_at != "close":
-        ends = _add_period(times, timing.size)
-    return convert_to_utc(starts, zone), convert_to_utc(ends, zone)
+class Periods(NamedTuple):
+    """Each bar's start and end as day numbers, and the zone in which the feed's dates end."""
+
+    starts: FloatArray
+    ends: FloatArray
+    zone: dt.tzinfo | None
 
 
-def assume_earlier_periods(timing: FeedTiming, other: FeedTiming) -> FeedTiming:
-    """Return `timing`, with labels that could be either end read as the close."""
-    stamped_at = _infer_stamped_at(timing, timing.known_times, other)
-    return replace(timing, stamped_at=stamped_at or "close")
+class TimeBasis(NamedTuple):
+    """What the periods of a feed depend on in the feeds beside it.
+
+    Attributes
+    ----------
+    has_intraday : whether any feed is intraday. If none is, bars pair by date in `zones[0]`.
+    zones : the zones of the intraday feeds, with None for naive times.
+    is_uniform : whether all feeds have one convention, so that it need not be known.
+    """
+
+    has_intraday: bool
+    zones: tuple[dt.tzinfo | None, ...]
+    is_uniform: bool
 
 
-def compute_calendar_periods(timing: FeedTiming, other: FeedTiming) -> pd.PeriodIndex:
-    """Return the date of each bar or, for weeks and longer, the week or month in which it ends."""
-    times = timing.known_times.tz_localize(None)
-    if timing.size.duration < ONE_WEEK:
-        return times.to_period("D")
-    if _infer_stamped_at(timing, times, other) != "close":
-        times = _add_period(times, timing.size) - ONE_DAY
-    return times.to_period("W" if timing.size.timeframe == bt.TimeFrame.Weeks else "M")
+def create_time_basis(timings: Sequence[FeedTiming], date_zone: dt.tzinfo | None) -> TimeBasis:
+    """Return the basis of `timings`. With no intraday feed, all dates are in `date_zone`."""
+    zones = tuple(dict.fromkeys(timing.zone for timing in timings if timing.is_intraday))
+    is_uniform = len({timing.convention for timing in timings}) == 1
+    return TimeBasis(bool(zones), zones or (date_zone,), is_uniform)
 
 
-def _add_period(starts: pd.DatetimeIndex, size: BarSize) -> pd.DatetimeIndex:
-    """Return the ends of start-stamped bars."""
-    ends = (starts + size.offset).as_unit("us").values.copy()
-    # Holidays, short months and daylight saving move the next start, which is then the end.
-    tolerance = ONE_WEEK if size.duration > ONE_DAY else size.duration / 2
-    next_starts = starts.values[1:]
-    ends[:-1] = np.where(next_starts - ends[:-1] < tolerance, next_starts, ends[:-1])
-    if size.timeframe == bt.TimeFrame.Days and size.compression > 1 and len(ends):
-        last_day = starts[-1] + pd.offsets.BDay(size.compression - 1)  # they may be trading days
-        ends[-1] = last_day + ONE_DAY
-    return pd.DatetimeIndex(ends)
+def find_labelled_end(timing: FeedTiming) -> StampedAt | None:
+    """Return the end of its period that labels a bar, or None if the labels do not show it."""
+    if timing.stamped_at is None and timing.label_position is not None:
+        is_weekly = timing.size.timeframe == bt.TimeFrame.Weeks
+        return (WEEK_LABELS if is_weekly else MONTH_LABELS).get(timing.label_position)
+    return timing.stamped_at or "start"
 
 
-def convert_to_utc(times: pd.DatetimeIndex, zone: dt.tzinfo | None) -> pd.DatetimeIndex:
-    if zone is None:
-        return times
-    return times.tz_localize(zone, ambiguous=False, nonexistent="shift_forward").tz_convert(None)
+def compute_periods(timing: FeedTiming, basis: TimeBasis) -> Periods:
+    """Return the periods of a feed with known times. What is unknown widens a period."""
+    is_timed_day = timing.size.duration == ONE_DAY and not timing.is_dated
+    if timing.is_intraday or (is_timed_day and basis.has_intraday):
+        labels = pd.DatetimeIndex(convert_to_datetime64(timing.known_times))
+        starts, ends = _compute_fixed_bounds(labels, timing.size.duration, timing.stamped_at)
+        if is_timed_day and timing.stamped_at is None:  # An afternoon label may be the close.
+            time_of_day = timing.local_times - timing.local_times.normalize()
+            starts -= time_of_day * (timing.local_times.hour >= 12)
+        return Periods(convert_to_day_numbers(starts), convert_to_day_numbers(ends), timing.zone)
 
-
-def _infer_stamped_at(
-    timing: FeedTiming, times: pd.DatetimeIndex, finer: FeedTiming
-) -> StampedAt | None:
-    """Return the end that labels a bar, or None for weeks or months where it is not evident."""
-    if timing.stamped_at or not timing.is_dated or timing.size.duration < ONE_WEEK or times.empty:
-        return timing.stamped_at or "start"
-    candidate_ends = [_add_period(times, timing.size), times + ONE_DAY]
-    start_error, close_error = _measure_close_errors(timing, candidate_ends, finer)
-    if DECISIVE_ERROR_RATIO * start_error < close_error:
-        return "start"
-    if DECISIVE_ERROR_RATIO * close_error < start_error:
-        return "close"
-    if timing.size.timeframe == bt.TimeFrame.Weeks:
-        is_first_day, is_last_day = times.day_of_week == MONDAY, times.day_of_week == FRIDAY
-    else:
-        is_first_day, is_last_day = times.day <= MAX_MONTH_START_DAY, times.day >= MIN_MONTH_END_DAY
-    if np.mean(is_first_day) > 0.5:
-        return "start"
-    return "close" if np.mean(is_last_day) > 0.5 else None
-
-
-def check_day_boundary(timing: FeedTiming, finer: FeedTiming) -> None:
-    """Refuse plain dates whose closes show that their days end after midnight in `finer`."""
-    if not timing.is_dated or timing.zone or finer.is_dated:
-        return
-    midnights = compute_periods(timing, timing.known_times, replace(finer, zone=None))[1]
-    hours = range(MAX_DAY_OFFSET_HOURS + 1)
-    errors = _measure_close_errors(
-        timing, [midnights + pd.Timedelta(hours=x) for x in hours], finer
+    labelled_end = find_labelled_end(timing) or ("start" if basis.is_uniform else None)
+    starts, ends = _compute_date_bounds(timing, labelled_end or "close")
+    if labelled_end is None:
+        ends = _compute_date_bounds(timing, "start")[1]
+    zones = basis.zones
+    if basis.has_intraday and timing.zone is not None:
+        zones = (timing.zone, None) if None in zones else (timing.zone,)  # Naive may be local.
+    start_days, end_days = (
+        np.array([convert_to_day_numbers(localize_times(x, zone, is_end=True)) for zone in zones])
+        for x in (starts, ends)
     )
-    for hour, error in zip(hours, errors, strict=True):
-        if MATCH_ERROR_RATIO * error < errors[0]:
-            raise DataError(
-                f"a feed's closes match the intraday closes {hour} h after midnight, so its bars "
-                "would be visible before they end: give it the market's zone with ",
-                t"{Parameter('tzinput', ...)}, or the intraday feed ",
-                Parameter("stamped_at", "close"),
-            )
+    latest_zone = zones[int(end_days[:, 0].argmax())]
+    return Periods(start_days.min(axis=0), end_days.max(axis=0), latest_zone)
 
 
-def _measure_close_errors(
-    timing: FeedTiming, candidate_ends: list[pd.DatetimeIndex], finer: FeedTiming
-) -> list[float]:
-    """For each candidate, return the median distance of a close from `finer`'s last, or NaN."""
-    if timing.closes is None or finer.closes is None or finer.times is None or finer.times.empty:
-        return [nan] * len(candidate_ends)
-    finer_times = convert_to_day_numbers(finer.times.tz_localize(None))
-    medians = []
-    for ends in candidate_ends:
-        end_times = convert_to_day_numbers(ends.tz_localize(None))
-        if finer.stamped_at != "close" or finer.is_dated:
-            end_times = np.nextafter(end_times, 0)
-        errors = np.abs(join_as_of(finer.closes, finer_times, end_times) - timing.closes)
-        errors = errors[np.isfinite(errors) & (end_times <= finer_times[-1] + 1)]
-        medians.append(float(np.median(errors)) if len(errors) else nan)
-    return medians
+def _compute_fixed_bounds(
+    labels: pd.DatetimeIndex, duration: pd.Timedelta, labelled_end: StampedAt | None
+) -> Bounds:
+    # Weekends, short bars and daylight saving move the adjacent label, which is then the bound.
+    max_step = duration + (ONE_WEEK if duration > ONE_DAY else duration / 2)
+    values = labels.to_numpy()
+    rows = np.flatnonzero(np.diff(values) < max_step.to_timedelta64())
+    if labelled_end == "close":
+        starts = values - duration.to_timedelta64()
+        starts[rows + 1] = values[rows]
+        return pd.DatetimeIndex(starts), labels
+    ends = values + duration.to_timedelta64()
+    ends[rows] = values[rows + 1]
+    return labels, pd.DatetimeIndex(ends)
+
+
+def _compute_date_bounds(timing: FeedTiming, labelled_end: StampedAt) -> Bounds:
+    """Return the local midnights at which bars of a day or longer start and end."""
+    dates, (timeframe, compression) = timing.dates, timing.size
+    is_close = labelled_end == "close"
+    if timing.size.duration == ONE_DAY:
+        return dates, dates + ONE_DAY
+    if timing.label_position is None:
+        labels = dates + ONE_DAY * is_close
+        starts, ends = _compute_fixed_bounds(labels, timing.size.duration, labelled_end)
+        if not is_close:  # The last bar has no next label, and its days may be trading days.
+            last_end = dates[-1] + pd.offsets.BDay(compression - 1) + ONE_DAY
+            ends = ends[:-1].insert(len(ends) - 1, max(last_end, ends[-1]))
+        return starts, ends
+
+    length: pd.Timedelta | pd.DateOffset
+    if timeframe == bt.TimeFrame.Weeks:
+        length, max_shift = timing.size.duration, MAX_WEEK_SHIFT_DAYS
+        shifts = (dates.day_of_week - timing.label_position) * (-1 if is_close else 1) % 7
+    else:
+        length = pd.DateOffset(months=MONTH_COUNTS[timeframe] * compression)
+        max_shift = MAX_MONTH_SHIFT_DAYS
+        shifts = dates.days_in_month - dates.day if is_close else dates.day - 1
+    offsets = np.where(shifts <= max_shift, shifts, 0).astype("timedelta64[D]")
+    # A partial bar, such as a symbol's first or last, is bounded by the adjacent one.
+    if is_close:
+        ends = dates + offsets + ONE_DAY
+        starts = ends - length
+        return starts[:1].append(np.maximum(starts[1:], ends[:-1])), ends
+    starts = dates - offsets
+    ends = starts + length
+    return starts, np.minimum(ends[:-1], starts[1:]).append(ends[-1:])

@@ -1,34 +1,94 @@
-"""The bar size, zone and timestamps of any backtrader feed."""
+"""The bar size, time zone and labels of any backtrader feed."""
 
 import datetime as dt
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from math import nan
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
 
 from btpinball.core.arrays import FloatArray
+from btpinball.core.errors import ParameterError
+from btpinball.core.times import convert_to_wall_clock, convert_to_zone, localize_times, remove_zone
 from btpinball.engine.feed.aliases import Feed
-from btpinball.engine.feed.bar_size import (
-    ONE_DAY,
-    ONE_WEEK,
-    SAMPLE_BAR_COUNT,
-    BarSize,
-    infer_bar_size,
-)
 from btpinball.engine.feed.day_numbers import (
+    convert_from_utc,
     convert_to_datetime64,
     convert_to_day_numbers,
-    convert_to_zone,
 )
 
 type StampedAt = Literal["start", "close"]
 
+SAMPLE_BAR_COUNT = 10_000
+ONE_DAY, ONE_WEEK = pd.Timedelta(days=1), pd.Timedelta(days=7)
+MIN_DAILY_STEP = pd.Timedelta(hours=23)  # Daylight saving shortens a day.
+MIN_DURATIONS = {
+    bt.TimeFrame.Ticks: pd.Timedelta(0),
+    bt.TimeFrame.MicroSeconds: pd.Timedelta(microseconds=1),
+    bt.TimeFrame.Seconds: pd.Timedelta(seconds=1),
+    bt.TimeFrame.Minutes: pd.Timedelta(minutes=1),
+    bt.TimeFrame.Days: ONE_DAY,
+    bt.TimeFrame.Weeks: ONE_WEEK,
+    bt.TimeFrame.Months: pd.Timedelta(days=28),
+    bt.TimeFrame.Years: pd.Timedelta(days=365),
+}
+MONTH_COUNTS = {bt.TimeFrame.Months: 1, bt.TimeFrame.Years: 12}
+# A session that opens at or after this hour, as currencies do in New York, closes on the next date.
+EVENING_HOUR = 17
+# A step of at least this share of a bar's duration is jitter, and not a finer bar.
+MIN_STEP_SHARE = 0.9
+
+
+class BarSize(NamedTuple):
+    timeframe: int
+    compression: int
+
+    @property
+    @cache  # noqa: B019 (sizes are few, and multiplying a Timedelta is slow)
+    def duration(self) -> pd.Timedelta:
+        """A lower bound of the period's length, which is exact up to weeks."""
+        return MIN_DURATIONS.get(self.timeframe, ONE_DAY) * self.compression
+
+
 DEFAULT_SIZE = BarSize(bt.TimeFrame.Days, 1)
+
+
+def infer_bar_size(times: pd.DatetimeIndex) -> BarSize:
+    """Return the size that the most common step between the ascending `times` gives."""
+    if len(times) < 2:
+        return DEFAULT_SIZE
+    sample = times[:SAMPLE_BAR_COUNT]
+    step = pd.Timedelta(_compute_mode(np.diff(convert_to_datetime64(sample))))
+    if step < MIN_DAILY_STEP:
+        seconds = step.total_seconds()
+        if seconds < 1:
+            return BarSize(bt.TimeFrame.Ticks, 1)
+        if seconds % 60:
+            return BarSize(bt.TimeFrame.Seconds, round(seconds))
+        return BarSize(bt.TimeFrame.Minutes, int(seconds // 60))
+    day_count = round(step / ONE_DAY)
+    if day_count >= 360:
+        return BarSize(bt.TimeFrame.Years, round(day_count / 365))
+    if day_count >= 28:
+        return BarSize(bt.TimeFrame.Months, round(day_count / 30.4))
+    if day_count % 7 == 0:
+        return BarSize(bt.TimeFrame.Weeks, day_count // 7)
+    if day_count > 1:
+        dates = convert_to_wall_clock(sample).astype("datetime64[D]")
+        if np.is_busday(dates).all():  # Friday to Monday is one trading day.
+            day_count = int(_compute_mode(np.busday_count(dates[:-1], dates[1:])))
+    return BarSize(bt.TimeFrame.Days, day_count)
+
+
+def _compute_mode[T: np.generic](values: np.typing.NDArray[T]) -> T:
+    """Return the most common value, and the smallest of those that tie."""
+    distinct, counts = np.unique(values, return_counts=True)
+    mode: T = distinct[counts.argmax()]
+    return mode
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,10 +98,10 @@ class FeedTiming:
     Attributes
     ----------
     size : the period that each delivered bar adds.
-    zone : the data's own clock, or None if it is unknown.
+    zone : the data's own time zone, or None if it is unknown.
     is_dated : whether a bar is identified by a date, with no time of day.
     stamped_at : the end of its period that labels a bar, or None if the feed does not say.
-    times, closes : of every bar, if they are known before the run.
+    times, closes : those of every bar, if they are known before the run.
     is_stamped_late : whether backtrader moves each timestamp to the end of the session or period.
     """
 
@@ -54,40 +114,46 @@ class FeedTiming:
     is_stamped_late: bool = False
 
     @property
-    def kind(self) -> Hashable:
-        """Feeds of one kind can keep their timestamps beside each other."""
-        has_zone = None if self.times is None else self.times.tz is not None
-        return (
-            self.size,
-            self.is_dated,
-            self.stamped_at,
-            self.is_stamped_late,
-            has_zone,
-            self.phases,
-            self.label_position,
-        )
+    def is_intraday(self) -> bool:
+        return self.size.duration < ONE_DAY
 
     @cached_property
-    def phases(self) -> frozenset[int]:
-        """The seconds by which intraday labels follow a multiple of the bar size."""
-        seconds = int(self.size.duration.total_seconds())
-        if self.times is None or not seconds or self.size.duration >= ONE_DAY:
-            return frozenset()
-        sample = convert_to_datetime64(self.times[:SAMPLE_BAR_COUNT]).astype("datetime64[s]")
-        return frozenset(np.unique(sample.view(np.int64) % seconds).tolist())
+    def convention(self) -> Hashable:
+        """Feeds with one convention give one period comparable labels, and so can keep them."""
+        is_close = self.stamped_at == "close" and self.size != DEFAULT_SIZE
+        if self.times is None or self.is_intraday:
+            return self.size.duration, is_close, self.is_stamped_late
+        evening = (self.stamped_at or "unknown") if self.is_evening.any() else None
+        zone = str(self.times.tz)
+        return self.size, is_close, self.is_dated, zone, evening, self.label_position
+
+    @cached_property
+    def local_times(self) -> pd.DatetimeIndex:
+        """`times` on the wall clock of the feed's zone."""
+        times = self.known_times
+        return remove_zone(times if self.is_dated else convert_from_utc(times, self.zone))
+
+    @cached_property
+    def is_evening(self) -> np.typing.NDArray[np.bool_]:
+        """Whether each label is late enough to be the open of the next date's session."""
+        return np.asarray(self.local_times.hour >= EVENING_HOUR)
+
+    @cached_property
+    def dates(self) -> pd.DatetimeIndex:
+        """The trading date of each label."""
+        is_next_date = self.is_evening & (self.stamped_at != "close")
+        dates = self.local_times.to_numpy("datetime64[D]") + is_next_date
+        return pd.DatetimeIndex(dates.astype("datetime64[us]"))
 
     @cached_property
     def label_position(self) -> int | None:
-        """The usual weekday of a week's label, or the half of the month of a longer bar's."""
-        if self.times is None or self.times.empty or self.size.duration < ONE_WEEK:
-            return None
-        is_weekly = self.size.timeframe == bt.TimeFrame.Weeks
-        return int(np.median(self.times.day_of_week if is_weekly else self.times.day > 15))
-
-    def is_staggered(self, other: FeedTiming) -> bool:
-        """Return whether bars of one size overlap, as hours from 09:30 and from 10:00 do."""
-        has_phases = bool(self.phases and other.phases)
-        return has_phases and self.size == other.size and self.phases.isdisjoint(other.phases)
+        """The usual weekday of a week's label, or the usual week of the month of a longer bar's."""
+        if self.size.timeframe == bt.TimeFrame.Weeks:
+            return int(_compute_mode(self.dates.day_of_week.to_numpy()))
+        if self.size.timeframe in MONTH_COUNTS:
+            days = self.dates.day.to_numpy()
+            return int(_compute_mode(np.digitize(days, [8, 16, 25])))
+        return None
 
     @property
     def has_default_size(self) -> bool:
@@ -107,12 +173,12 @@ class FeedTiming:
 
     @cached_property
     def day_numbers(self) -> FloatArray:
-        """The values of the feed's datetime line, if no bar is delayed."""
+        """The labels as day numbers."""
         return convert_to_day_numbers(self.known_times)
 
 
 def describe_times(times: pd.DatetimeIndex, size: BarSize, zone: dt.tzinfo | None) -> FeedTiming:
-    is_dated = size.duration >= ONE_DAY and times.tz_localize(None).is_normalized
+    is_dated = size.duration >= ONE_DAY and remove_zone(times).is_normalized
     return FeedTiming(size, zone, is_dated, times=times)
 
 
@@ -125,31 +191,29 @@ def describe_feed(feed: Feed) -> FeedTiming:
     return FeedTiming(size, timing.zone, size.duration >= ONE_DAY, "close", is_stamped_late=True)
 
 
+def is_price_feed(feed: Feed) -> bool:
+    return isinstance(vars(feed).get("timing"), FeedTiming)
+
+
 def is_resampled(feed: Feed) -> bool:
     """Return whether a filter resamples or replays `feed`."""
-    return bool(feed.resampling and feed._filters)  # the flag alone also selects cerebro's clock
-
-
-def get_source_feed(feed: Feed) -> Feed:
-    """Return the feed that a clone copies, or `feed` itself."""
-    while feed._clone:
-        feed = feed.data
-    return feed
+    # The `resampling` flag is also set with no filter, to take a feed out of cerebro's clock.
+    return bool(feed.resampling and feed._filters)
 
 
 def _describe_source(feed: Feed) -> FeedTiming:
     if feed._clone:
         return describe_feed(feed.data)
-    if isinstance(timing := getattr(feed, "timing", None), FeedTiming):
-        return timing
+    if is_price_feed(feed):
+        return feed.timing  # type: ignore[no-any-return]
     input_zone, zone = (_find_zone(x) for x in (feed.p.tzinput, feed.p.tz))
     size = BarSize(feed.p.timeframe, feed.p.compression)
     if (times := _find_frame_times(feed)) is None:
         is_dated = size.duration >= ONE_DAY and isinstance(feed, bt.CSVDataBase)
         return FeedTiming(size, input_zone or zone, is_dated, is_stamped_late=is_dated)
-    if times.tz is None and input_zone:
-        times = times.tz_localize(input_zone, ambiguous=True, nonexistent="shift_forward")
-    # PandasData claims daily bars unless it is told otherwise.
+    if times.tz is None:
+        times = localize_times(times, input_zone)
+    # PandasData defaults to timeframe=Days, whatever its rows are.
     size = infer_bar_size(times) if size == DEFAULT_SIZE else size
     timing = describe_times(times, size, times.tz)
     if (closes := _get_frame_column(feed, "close")) is not None:
@@ -165,7 +229,7 @@ def _get_frame_column(feed: Feed, line_name: str) -> pd.Series[Any] | None:
     """Return the column that a `PandasData` loads into a line, or None if there is none."""
     column = feed._colmapping[line_name] if isinstance(feed, bt.feeds.PandasData) else None
     frame: pd.DataFrame = feed.p.dataname
-    if isinstance(column, str):  # the feed replaces each name by an index when it starts
+    if isinstance(column, str):  # The feed replaces each name by an index when it starts.
         column = [str(name).lower() for name in frame.columns].index(column.lower())
     return None if column is None else frame.iloc[:, int(column)]
 
@@ -177,3 +241,30 @@ def _find_frame_times(feed: Feed) -> pd.DatetimeIndex | None:
     column = _get_frame_column(feed, "datetime")
     times = feed.p.dataname.index if column is None else column
     return pd.DatetimeIndex(times) if times.dtype.kind == "M" else None
+
+
+class TimeframeCheck:
+    """Refuses a stock feed that delivers intraday bars under the default daily timeframe.
+
+    It raises once two bars of `feed` are closer than a day and than `duration`, because bars of
+    that `duration` would be visible before they end.
+    """
+
+    def __init__(self, feed: Feed, duration: pd.Timedelta = ONE_DAY) -> None:
+        self._feed = feed
+        self._min_step_days = min(MIN_DAILY_STEP / ONE_DAY, MIN_STEP_SHARE * (duration / ONE_DAY))
+        self._length, self._day = 0, nan
+
+    def check_latest_bar(self) -> None:
+        length = len(self._feed)
+        if length > self._length or (length and self._feed.replaying):
+            self._length = length
+            self.check_step(self._feed.datetime[0], is_new_bar=not self._feed.replaying)
+
+    def check_step(self, day: float, *, is_new_bar: bool = False) -> None:
+        step, self._day = day - self._day, day
+        if (is_new_bar or step > 0) and step < self._min_step_days:
+            raise ParameterError(
+                f"the {type(self._feed).__name__} feed has several bars a day, and a daily "
+                "timeframe: create it with timeframe=bt.TimeFrame.Minutes and its compression"
+            )

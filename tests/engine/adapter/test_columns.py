@@ -28,7 +28,7 @@ FEEDS = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:absent values")
+@pytest.mark.filterwarnings("ignore:missing values")
 @pytest.mark.parametrize("mode", ["runonce", "no-preload"])
 @pytest.mark.parametrize("column", ["open", "close"])
 @pytest.mark.parametrize("kind", FEEDS)
@@ -53,7 +53,7 @@ def test_a_clone_knows_its_feed_has_no_open():
         record_indicator(lambda s: QuantileLoss(s.data1), feed, feed.clone(), mode="no-preload")
 
 
-@pytest.mark.filterwarnings("ignore:absent values")
+@pytest.mark.filterwarnings("ignore:missing values")
 @pytest.mark.parametrize(
     ("feed", "absent_count"), [(price_feed, 40), (lambda b: LiveFeed(rows=b), 13)]
 )
@@ -64,7 +64,7 @@ def test_opens_that_start_late_are_warmup_and_not_a_missing_column(feed, absent_
     assert_close(line, compute_reference_loss(bars.close, bars.open, length=2))
 
 
-@pytest.mark.filterwarnings("ignore:absent values")
+@pytest.mark.filterwarnings("ignore:missing values")
 def test_a_live_feed_has_14_bars_to_show_an_open():
     bars = BARS.copy()
     bars.iloc[:14, 0] = np.nan

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pytest
 
 from btpinball import ParameterError, price_feed
-from btpinball.engine.feed import convert_to_day_numbers, convert_to_timestamps
+from btpinball.engine.feed.day_numbers import convert_to_day_numbers, convert_to_timestamps
 from support import MODES, assert_close, create_stock_feed, generate_bars, record_line, run_strategy
 
 BARS = generate_bars(40)

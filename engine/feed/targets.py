@@ -1,0 +1,116 @@
+"""Target orders that count the market orders which have not filled yet."""
+
+from collections.abc import Iterable
+from math import isclose
+
+import backtrader as bt
+
+from btpinball.core.valid_prices import is_valid_price
+from btpinball.engine.feed.aliases import Broker, Feed, Order, ParameterValue, Strategy
+
+# Sizes that differ by less than this share are equal but for rounding.
+SIZE_TOLERANCE = 1e-9
+
+
+def get_pending_size(broker: Broker, feed: Feed) -> float:
+    """Return the signed size that the open market orders on `feed` have yet to fill."""
+    return _sum_sizes((*getattr(broker, "submitted", ()), *getattr(broker, "pending", ())), feed)
+
+
+def _sum_sizes(orders: Iterable[Order], feed: Feed) -> float:
+    size: float = 0
+    for order in orders:
+        if order.p.data is feed and order.exectype == bt.Order.Market:
+            size += order.executed.remsize
+    return size
+
+
+def is_tradable(feed: Feed) -> bool:
+    """Return whether `feed` has listed and not ended, and its close is valid."""
+    close = feed.lines.close
+    if not (close.lencount and is_valid_price(close[0])):
+        return False
+    schedule = vars(feed).get("schedule")
+    return not (schedule and schedule.has_ending and close.lencount == len(schedule.step_days))
+
+
+def record_zero_size(strategy: Strategy, feed: Feed) -> None:
+    """Tell a broker that counts them of an order that rounded to no units, and was not placed."""
+    broker = strategy.broker
+    if hasattr(broker, "zero_size_orders") and broker.accepts_orders:
+        broker.zero_size_orders.append((strategy.datetime[0], feed))
+
+
+class TargetOrders:
+    """The methods that replace those of one strategy instance, unless its class overrides them.
+
+    backtrader compares a target with the position alone. While a symbol has no new bar, a
+    strategy that repeats its target would order the whole difference on every step.
+    """
+
+    def __init__(self, strategy: Strategy) -> None:
+        self._strategy = strategy
+
+    def install(self) -> None:
+        for name in ("order_target_size", "order_target_value", "close"):
+            if getattr(getattr(self._strategy, name), "__func__", None) is getattr(
+                bt.Strategy, name
+            ):
+                setattr(self._strategy, name, getattr(self, name))
+
+    def order_target_size(
+        self, data: Feed = None, target: float = 0, **options: ParameterValue
+    ) -> Order:
+        feed, size, pending_size = self._get_sizes(data)
+        if isclose(
+            target, size + pending_size, abs_tol=SIZE_TOLERANCE * abs(pending_size), rel_tol=0
+        ):
+            return None
+        order = bt.Strategy.order_target_size(
+            self._strategy, feed, target - pending_size, **options
+        )
+        return self._mark_order(order, size + pending_size)
+
+    def order_target_value(
+        self,
+        data: Feed = None,
+        target: float = 0.0,
+        price: float | None = None,
+        **options: ParameterValue,
+    ) -> Order:
+        if not target:
+            return self.order_target_size(data, 0, price=price, **options)
+        strategy, (feed, size, pending_size) = self._strategy, self._get_sizes(data)
+        if not is_valid_price(feed.close[0]):
+            return None
+        if pending_size:
+            get_value, close = strategy.broker.getcommissioninfo(feed).getvaluesize, feed.close[0]
+            target -= get_value(size + pending_size, close) - get_value(size, close)
+        order = bt.Strategy.order_target_value(strategy, feed, target, price, **options)
+        if order is None and not size + pending_size and is_tradable(feed):
+            record_zero_size(strategy, feed)
+        return self._mark_order(order, size + pending_size)
+
+    def close(
+        self, data: Feed = None, size: float | None = None, **options: ParameterValue
+    ) -> Order:
+        """Leave out of the size what market orders from earlier steps are already closing."""
+        broker = self._strategy.broker
+        if size is None and broker.pending:
+            data, held_size, _ = self._get_sizes(data)
+            if (pending_size := _sum_sizes(broker.pending, data)) * held_size < 0:
+                size = max(abs(held_size) - abs(pending_size), 0)
+        return bt.Strategy.close(self._strategy, data, size, **options)
+
+    def _get_sizes(self, data: Feed | str) -> tuple[Feed, float, float]:
+        """Return the feed that `data` stands for, its position, and its pending size."""
+        strategy = self._strategy
+        feed = strategy.data if data is None else data
+        feed = strategy.getdatabyname(feed) if isinstance(feed, str) else feed
+        return feed, strategy.broker.getposition(feed).size, get_pending_size(strategy.broker, feed)
+
+    def _mark_order(self, order: Order, expected_size: float) -> Order:
+        """Let a broker that reduces orders to the cash reduce this one."""
+        if order is not None and hasattr(self._strategy.broker, "zero_size_orders"):
+            order.info["target_position"] = expected_size + order.size
+        return order
