@@ -298,18 +298,15 @@ def _compute_outcomes(
     bars: pd.DataFrame, loss_ranks: pd.Series[float], first_row: int, length: int, history: int
 ) -> pd.DataFrame:
     """Tabulate the ranks from `first_row` on. Bars with a missing or zero close are left out."""
-    prices = {name: bars[name].to_numpy(float) for name in ("high", "low", "close") if name in bars}
-    rows = np.flatnonzero((prices["close"] > 0) & np.isfinite(prices["close"]))
-    prices = {name: np.where(values > 0, values, np.nan)[rows] for name, values in prices.items()}
+    prices = bars.reindex(columns=["high", "low", "close"]).to_numpy(float).T
+    prices = np.where((prices > 0) & (prices < np.inf), prices, np.nan)
+    rows = np.flatnonzero(~np.isnan(prices[2]))
+    high, low, close = (values[rows] for values in prices)
     ranks = {"": loss_ranks.to_numpy()[rows]}
-    if len(prices) == 3 and not np.isnan(prices["high"] - prices["low"]).all():
-        ranks["atr_"] = rolling_rank(
-            compute_atr(**prices, length=length) / prices["close"], history
-        )
+    if not np.isnan(high - low).all():
+        ranks["atr_"] = rolling_rank(compute_atr(high, low, close, length) / close, history)
     start = np.searchsorted(rows, first_row)
-    return tabulate_outcomes(
-        prices["close"][start:], {prefix: line[start:] for prefix, line in ranks.items()}, length
-    )
+    return tabulate_outcomes(close[start:], {key: x[start:] for key, x in ranks.items()}, length)
 
 
 def _describe_latest(analysis: LossAnalysis) -> Iterator[str]:
@@ -334,7 +331,7 @@ def _describe_outcomes(outcomes: pd.DataFrame, length: int) -> Iterator[str]:
             yield (
                 f"A rank of {label} was followed, over the next {length:,} bars, by a mean "
                 f"volatility of {_format_amount(row['volatility'], True)} a bar and a mean return "
-                f"of {_format_amount(row['return'], True)} ({row['count']:,} cases)."
+                f"of {_format_amount(row['return'], True)} ({row['count']:,} overlapping cases)."
             )
     if outcomes["return_p"].isna().all():
         if len(outcomes):

@@ -2,6 +2,7 @@
 
 import gc
 import warnings
+from itertools import product
 
 import bottleneck
 import numbagg
@@ -62,7 +63,7 @@ def create_rolling_loss_jobs(actual, predicted, length, relative=False, missing=
             compute_losses(), window=length, min_count=min_count, axis=0
         ),
     }
-    if not may_skip:  # TA-Lib cannot leave a bar out
+    if not may_skip:  # TA-Lib cannot leave a bar out.
         jobs["TA-Lib"] = lambda: (
             np.transpose([talib.SMA(x, length) for x in compute_losses().T])
             if actual.ndim > 1
@@ -78,6 +79,15 @@ def create_pinball_jobs(actual, predicted):
         "NumPy": lambda: compute_numpy_loss(actual - predicted),
         "Polars": frame.select(create_polars_loss(pl.col("a") - pl.col("p"))).collect,
     }
+
+
+def compare_with_one_talib_pass(case, values):
+    """One pass of PERCENTRANK counts no ties, so its values are not compared."""
+    jobs = {
+        "ours": lambda: rolling_rank(values, HISTORY),
+        "one pass of TA-Lib": lambda: talib.PERCENTRANK(values, HISTORY - 1),
+    }
+    print_comparison(case, measure_best_times(jobs, 3), faster=2)
 
 
 def create_rank_jobs(values):
@@ -106,21 +116,22 @@ def create_band_jobs(values, quantiles=(0.2, 0.5, 0.8)):
     }
 
 
-def compare_jobs(case, jobs, checked_rows=slice(HISTORY, None), rounds=7, faster=2):
+def compare_jobs(case, jobs, checked_rows=slice(HISTORY, None), rounds=5, faster=2):
     """Time the jobs, after checking that they agree on `checked_rows`."""
     expected = np.asarray(jobs["ours"]()).squeeze()[checked_rows]
     for job in jobs.values():
         assert np.allclose(np.asarray(job()).squeeze()[checked_rows], expected, 1e-6, 1e-9), case
-    gc.freeze()  # otherwise each round's collection scans Numba's and numbagg's objects
+    gc.freeze()  # Otherwise each round's collection scans Numba's and numbagg's objects.
     print_comparison(case, measure_best_times(jobs, rounds), faster=faster)
 
 
 def compare_rolling_losses(actual, predicted):
     print_heading("rolling_quantile_loss")
-    for bar_count, faster in [(5_000, 1.5), (1_000_000, 3), (10_000_000, 3)]:
-        for length in (14, 250):
-            jobs = create_rolling_loss_jobs(actual[:bar_count], predicted[:bar_count], length)
-            compare_jobs(f"{bar_count:,} bars, length {length}", jobs, faster=faster)
+    cases = [(4_000, 20), (2_000_000, 60), *product([5_000, 1_000_000, 10_000_000], [14, 250])]
+    for bar_count, length in sorted(cases):
+        jobs = create_rolling_loss_jobs(actual[:bar_count], predicted[:bar_count], length)
+        faster = 3 if bar_count >= 1_000_000 else 1.5
+        compare_jobs(f"{bar_count:,} bars, length {length}", jobs, faster=faster)
     panel = [x[:2_500_000].reshape(500, 5_000).T for x in (actual, predicted)]
     actual, predicted = actual[:1_000_000], predicted[:1_000_000]
     with_gaps = np.where(np.random.default_rng(0).random(len(actual)) < 0.01, np.nan, predicted)
@@ -142,6 +153,7 @@ def compare_other_functions(actual, predicted):
         size = f"{bar_count:,} bars"
         compare_jobs(f"pinball_loss, {size}", create_pinball_jobs(*pair), faster=faster)
         compare_jobs(f"rolling_rank, {size}", create_rank_jobs(losses), rounds=3)
+        compare_with_one_talib_pass(f"rolling_rank, {size}", losses)
         compare_jobs(f"three bands, {size}", create_band_jobs(losses), np.s_[:, HISTORY:], rounds=3)
 
 

@@ -10,7 +10,7 @@ import btpinball
 from timing import generate_random_bars, measure_best_times, print_comparison, print_heading
 
 MODES = {"runonce": {}, "bar by bar": {"runonce": False}}
-COPY_COUNT = 8  # of an indicator in one run, so that its cost exceeds the loop's noise
+COPY_COUNT = 8  # A run has this many copies of an indicator, so that their cost exceeds the noise.
 BAR_COUNT = 2_500
 HISTORY = 250
 

@@ -54,7 +54,7 @@ def tabulate_outcomes(
         rows = []
         for index in range(len(RANGE_LABELS)):
             is_member = range_indexes[starts] == index
-            count = np.count_nonzero(is_member)
+            count = int(np.count_nonzero(is_member))
             row: dict[str, float] = {"count": count}
             row |= {name: values[is_member].mean() for name, values in outcomes.items() if count}
             if min(count, len(starts) - count) >= min_count:

@@ -41,6 +41,7 @@ def test_rank_with_missing_bars_is_the_indicators():
     assert table["bar_count"].item() == 396
 
 
+@pytest.mark.slow
 def test_every_layout_gives_the_same_table(directory, tmp_path_factory):
     long = pd.concat(FRAMES, names=["ticker"]).reset_index()
     long.to_csv(path := tmp_path_factory.mktemp("long") / "all.csv", index=False)

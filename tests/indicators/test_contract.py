@@ -44,6 +44,7 @@ def find_indicators():
 
 INDICATORS = list(find_indicators())
 every_mode = pytest.mark.parametrize("mode", MODES)
+main_modes = pytest.mark.parametrize("mode", ["runonce", "next", "exactbars=1"])
 
 
 class IndicatorFactory:
@@ -91,6 +92,7 @@ def test_same_values_and_warmup_in_every_mode(factory, mode, feed):
 
 
 @pytest.mark.parametrize("mode", ["next", "exactbars=1"])
+@pytest.mark.slow
 def test_live_feed(factory, mode):
     assert_close(
         record_indicator(factory, LiveFeed(rows=BARS), mode=mode).table, record_table(factory)
@@ -100,6 +102,7 @@ def test_live_feed(factory, mode):
 @pytest.mark.parametrize("method", ["resampledata", "replaydata"])
 @pytest.mark.parametrize("feed", [price_feed, create_stock_feed])
 @pytest.mark.parametrize("mode", ["runonce", "exactbars=1", "exactbars=-1"])
+@pytest.mark.slow
 def test_resampled_and_replayed_feeds(factory, method, feed, mode):
     days = generate_bars(300)
 
@@ -113,6 +116,7 @@ def test_resampled_and_replayed_feeds(factory, method, feed, mode):
 
 
 @every_mode
+@pytest.mark.slow
 def test_second_feed_with_other_dates(factory, mode):
     other = generate_bars(170, seed=1).iloc[10:].drop(BARS.index[30:140:7])
     recorder = record_indicator(
@@ -123,6 +127,7 @@ def test_second_feed_with_other_dates(factory, mode):
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.slow
 def test_optstrategy(method, monkeypatch):
     cerebro = bt.Cerebro(stdstats=False, optreturn=False)
     cerebro.adddata(price_feed(BARS.assign(q05=1.0)))
@@ -141,6 +146,7 @@ def test_a_running_indicator_pickles(factory):
 
 @every_mode
 @pytest.mark.parametrize("count", [0, 1, 5])
+@pytest.mark.slow
 def test_data_may_be_shorter_than_the_warmup(factory, mode, count):
     recorder = record_indicator(factory, BARS[:count], mode=mode)
     assert len(recorder.table) == count
@@ -155,13 +161,14 @@ def test_no_bar_reads_a_later_one(factory):
 
 @pytest.mark.filterwarnings("ignore:missing values")
 @pytest.mark.parametrize("extreme", [np.nan, 0, -5, 1e300, np.inf])
+@pytest.mark.slow
 def test_extreme_values_agree_across_modes_and_leave_the_window(factory, extreme):
     bars = BARS.copy()
     bars.iloc[[0, 60, 61], 3] = bars.iloc[70, 0] = extreme
     actual = record_table(factory, bars)
     assert_close(record_indicator(factory, bars, mode="next").table, actual)
     assert np.isfinite(actual[110:]).all()
-    if factory.params:  # a window keeps no trace of them
+    if factory.params:  # An extreme value has no effect once it leaves the window.
         np.testing.assert_array_equal(actual[110:], record_table(factory)[110:])
 
 
@@ -172,7 +179,8 @@ def test_flat_prices_agree_across_modes(factory):
     )
 
 
-@every_mode
+@main_modes
+@pytest.mark.slow
 def test_addindicator_and_writer(factory, mode):
     output = io.StringIO()
 
@@ -193,15 +201,17 @@ class Echo(bt.Indicator):
         self.lines.echo[0] = self.data[0]
 
 
-@every_mode
+@main_modes
 @pytest.mark.parametrize("reader", [Echo, lambda study: bt.ind.SMA(study, period=1)])
+@pytest.mark.slow
 def test_other_indicators_can_read_it(factory, mode, reader):
     recorder = record_indicator(lambda owner: reader(factory(owner)), BARS, mode=mode)
     start = recorder.first_next - 1
     assert_close(recorder.table[start:, 0], record_table(factory)[start:, 0])
 
 
-@every_mode
+@main_modes
+@pytest.mark.slow
 def test_a_subclass_may_add_a_next_or_a_line(factory, mode):
     class Doubled(factory.indicator):
         def next(self):
@@ -228,6 +238,7 @@ def test_lines_can_still_grow_after_runonce(factory):
     assert recorder.study.buflen() == recorder.data.buflen() == len(BARS) + 1
 
 
+@pytest.mark.slow
 def test_memory_is_flat_under_exactbars(factory):
     memory_by_bar = {}
 

@@ -57,6 +57,7 @@ def test_indicators_equal_the_functions(indicator, forecast, bars, horizon, mode
 
 @every_mode
 @pytest.mark.parametrize("horizon", [1, 5])
+@pytest.mark.slow
 def test_bands_equal_the_function(horizon, mode):
     bands = record_indicator(
         lambda s: ForecastBands(lower=0.49, upper=0.9, horizon=horizon), INTRADAY, mode=mode
@@ -67,6 +68,7 @@ def test_bands_equal_the_function(horizon, mode):
 @pytest.mark.parametrize("mode", ["runonce", "exactbars=1"])
 @pytest.mark.parametrize("create_feed", [price_feed, create_stock_feed, lambda x: LiveFeed(rows=x)])
 @pytest.mark.parametrize("bars", [INTRADAY, ZONED.tz_convert(None)], ids=["local", "UTC"])
+@pytest.mark.slow
 def test_every_kind_of_feed_gives_its_timestamps(bars, create_feed, mode):
     line = record_line(lambda s: QuantileForecast(), create_feed(bars), mode=mode)
     assert_array_equal(line, forecast_quantiles(bars, 0.05)[0.05])
@@ -74,6 +76,7 @@ def test_every_kind_of_feed_gives_its_timestamps(bars, create_feed, mode):
 
 @pytest.mark.parametrize("method", ["resampledata", "replaydata"])
 @pytest.mark.parametrize("horizon", [1, 3])
+@pytest.mark.slow
 def test_resampled_and_replayed_intraday_bars(method, horizon):
     ticks = generate_bars(900, freq="20min", start="2021-03-01 00:20")
 
@@ -148,6 +151,7 @@ def test_a_subclass_of_forecast_study_receives_high_low_and_close(mode):
         lambda feed, h: ForecastBands(feed, lower=0.1, horizon=h).lower,
     ],
 )
+@pytest.mark.slow
 def test_a_forecast_supplies_its_quantile_horizon_and_feed(create_line, horizon):
     def record(scorer):
         return record_indicator(lambda s: scorer(create_line(s.data1, horizon)), DAILY, OTHER)
@@ -211,6 +215,7 @@ def test_a_forecast_delayed_by_a_flat_start_is_not_read_as_zero(mode):
 
 @every_mode
 @pytest.mark.parametrize("horizon", [1, 4])
+@pytest.mark.slow
 def test_the_recalibrated_forecast_equals_the_function(horizon, mode):
     def create_forecast(strategy):
         predicted = strategy.data.close(-horizon) - 0.2

@@ -30,6 +30,7 @@ def test_default_input_is_the_relative_loss_of_a_feed(mode):
 
 @every_mode
 @pytest.mark.parametrize("indicator", [LossRank, LossBands])
+@pytest.mark.slow
 def test_default_input_skips_missing_bars(indicator, mode):
     bars = BARS.copy()
     bars.iloc[[100, 200], 0] = bars.iloc[150, 3] = np.nan
@@ -48,6 +49,7 @@ def test_any_line_can_be_ranked(mode):
 
 @every_mode
 @pytest.mark.parametrize("length", [3, 14, 31])
+@pytest.mark.slow
 def test_a_flat_loss_ranks_half(mode, length):
     flat = BARS.assign(open=1.1, close=1.3)
     line = record_line(lambda s: LossRank(QuantileLoss(length=length), history=50), flat, mode=mode)

@@ -86,6 +86,7 @@ CASES = {
 
 @every_mode
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_every_kind_of_input(case, mode):
     factory, actual, predicted = CASES[case]
     expected = compute_reference_loss(actual, predicted)

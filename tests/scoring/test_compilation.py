@@ -83,6 +83,7 @@ def test_a_kernel_runs_where_no_cache_directory_is_writable(monkeypatch):
 
 @pytest.mark.parametrize("suffix", ["nbc", "nbi"])
 @pytest.mark.parametrize("kept_size", [0, 40])
+@pytest.mark.slow
 def test_a_damaged_cache_file_is_replaced(monkeypatch, tmp_path, suffix, kept_size):
     monkeypatch.setattr(caching.config, "CACHE_DIR", str(tmp_path))
     count_cache_hits()
@@ -100,6 +101,7 @@ def test_a_kernel_runs_when_the_disk_is_full(monkeypatch, tmp_path):
     assert [count_cache_hits(), count_cache_hits()] == [0, 0]
 
 
+@pytest.mark.slow
 def test_a_change_to_any_kernel_source_invalidates_the_cache(monkeypatch, tmp_path):
     monkeypatch.setattr(caching.config, "CACHE_DIR", str(tmp_path))
     assert [count_cache_hits(), count_cache_hits()] == [0, 1]
@@ -107,6 +109,7 @@ def test_a_change_to_any_kernel_source_invalidates_the_cache(monkeypatch, tmp_pa
     assert count_cache_hits() == 0
 
 
+@pytest.mark.slow
 def test_a_cached_kernel_loads_without_the_compiler():
     script = """
         import sys, btpinball
@@ -117,6 +120,7 @@ def test_a_cached_kernel_loads_without_the_compiler():
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="requires fork")
+@pytest.mark.slow
 def test_kernels_run_in_forked_workers():
     script = """
         import multiprocessing, btpinball

@@ -161,6 +161,7 @@ def test_ahead_is_the_forecast_horizon_rows_earlier(forecast, horizon):
 
 
 @given(st.integers(0, 79), st.floats(), st.sampled_from([1, 5]))
+@pytest.mark.slow
 def test_a_bar_changes_no_forecast_made_before_it(index, price, horizon):
     changed = INTRADAY[:80].copy()
     changed.iloc[index] = price

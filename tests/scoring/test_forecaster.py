@@ -265,6 +265,7 @@ any_bars = st.lists(st.tuples(any_time, any_price, any_price, any_price), max_si
 
 @every_case
 @pytest.mark.parametrize("horizon", [1, 5])
+@pytest.mark.slow
 def test_every_quantile_matches_the_reference(bars, horizon):
     quantiles = [0.0001, 0.05, 0.95]
     expected = np.sort([compute_reference(bars, q, horizon) for q in quantiles], axis=0).T
@@ -273,6 +274,7 @@ def test_every_quantile_matches_the_reference(bars, horizon):
 
 @every_case
 @pytest.mark.parametrize(("quantile", "horizon"), [(0.025, 1), (0.9, 3)])
+@pytest.mark.slow
 def test_every_shortfall_matches_the_reference(bars, quantile, horizon):
     options = {"horizon": horizon, "is_shortfall": True}
     expected = compute_reference(bars, quantile, **options)
@@ -301,6 +303,7 @@ def assert_step_equals_whole(forecaster, bars):
 
 @every_case
 @pytest.mark.parametrize("horizon", [1, 6])
+@pytest.mark.slow
 def test_step_equals_whole_despite_revisions_and_pickling(bars, horizon):
     assert_step_equals_whole(Forecaster([0.051, 0.95, 0.05], horizon), bars)
 

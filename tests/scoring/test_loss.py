@@ -35,6 +35,7 @@ def test_published_values():
 
 
 @pytest.mark.parametrize("quantile", [0.05, 0.3, 0.9])
+@pytest.mark.slow
 def test_every_bar_matches_scikit_learn(quantile):
     def compute_expected(length):
         windows = [BARS[end - length : end] for end in range(length, len(BARS) + 1)]
@@ -82,6 +83,7 @@ def test_bar_by_bar_with_revisions_equals_whole_to_the_bit(bars, params):
 @pytest.mark.parametrize("length", [1, 14, 255, 256, 300])
 @pytest.mark.parametrize("missing", ["zero", "skip"])
 @pytest.mark.parametrize("relative", [False, True])
+@pytest.mark.slow
 def test_series_of_several_tiles_match_the_definition_in_both_modes(length, missing, relative):
     bars = generate_bars(3_500)
     bars.iloc[[0, 1, 5, 1_650], 0] = np.nan

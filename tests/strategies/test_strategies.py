@@ -94,6 +94,7 @@ def test_miss_side_follows_its_rule():
 
 
 @every_strategy
+@pytest.mark.slow
 def test_same_trades_in_every_mode_filled_at_the_open(strategy):
     expected = list_fills(strategy)
     assert len(expected) > 5
@@ -118,6 +119,7 @@ def list_position_sides(finished, feed):
 @pytest.mark.parametrize(
     ("create_feed", "mode"), [(price_feed, "runonce"), (create_stock_feed, "next")]
 )
+@pytest.mark.slow
 def test_each_symbol_is_traded_as_if_alone(strategy, create_feed, mode):
     late_bars = generate_bars(420, seed=1)[150:].sample(frac=0.9, random_state=0).sort_index()
     options = {"history": 40, "fractional": True, "mode": mode}
@@ -136,6 +138,7 @@ def test_two_equal_symbols_each_get_half_of_the_position(strategy):
 
 
 @every_strategy
+@pytest.mark.slow
 def test_a_symbol_shorter_than_the_warmup_delays_no_other(strategy):
     options = {"history": 40, "fractional": True}
     portfolio = run_strategy(strategy, BARS, BARS[-10:], **options)
@@ -248,6 +251,7 @@ def test_the_moving_range_skips_missing_values(mode):
 @every_strategy
 @pytest.mark.parametrize("mode", ["runonce", "no-preload"])
 @pytest.mark.parametrize("create_feed", [price_feed, create_stock_feed])
+@pytest.mark.slow
 def test_a_zero_price_is_missing(strategy, create_feed, mode):
     def run_with(value):
         bars = BARS.copy()
@@ -327,6 +331,7 @@ def test_trade_to_waits_for_its_own_feed(mode):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_the_rank_drives_signals(mode):
     class Calm(bt.Indicator):
         lines = ("signal",)
