@@ -2,6 +2,7 @@
 
 import datetime as dt
 from functools import cached_property
+from math import isnan
 from typing import Self
 
 import backtrader as bt
@@ -46,12 +47,13 @@ class _MarketOrder:
     position = tradeid = 0
     _limitoffset = 0.0
     data: Feed
-    created: bt.OrderData
+    _creation_day: float
 
     @cached_property
     def dteos(self) -> float:
         """The end of the order's session, which is slow to compute and seldom read."""
-        time, session_end = self.data.num2date(self.created.dt), self.data.p.sessionend
+        day, session_end = self._creation_day, self.data.p.sessionend
+        time = dt.datetime.min if isnan(day) else self.data.num2date(day)
         end = dt.datetime.combine(time, session_end)
         return float(self.data.date2num(end + dt.timedelta(days=end < time)))
 
@@ -78,7 +80,8 @@ def create_market_order(
     order.status = bt.Order.Created
     order.broker = order.comminfo = None
     order.info = AutoOrderedDict()
-    order.created = _Creation(feed.datetime[0], size, feed.close[0])
+    order._creation_day = day = feed.datetime[0]
+    order.created = _Creation(day, size, feed.close[0])
     order.executed = _Execution(size)
     return order
 

@@ -30,7 +30,7 @@ class AsOfReader:
 
     def __init__(self, line: Line, clock: Feed) -> None:
         self.has_value = False
-        self._line = line
+        self._line, self._warmup = line, line._minperiod
         self._times, self._clock_times = get_feed(line).lines.datetime, clock.lines.datetime
         self._get_key, self._get_clock_key = select_key_functions(get_feed(line), clock)
         self._value = nan
@@ -42,7 +42,7 @@ class AsOfReader:
 
     def count_warmup_bars(self) -> int:
         """Count the bars of the clock that precede the line's first value."""
-        return int((count_available(*self._compute_keys()) < self._line._minperiod).sum())
+        return int((count_available(*self._compute_keys()) < self._warmup).sum())
 
     def _compute_keys(self) -> tuple[FloatArray, FloatArray]:
         return (
@@ -52,7 +52,7 @@ class AsOfReader:
 
     def update(self) -> bool:
         """Follow both feeds, which advance in either order. Return whether the value changed."""
-        if min(len(self._line), self._times.lencount) >= self._line._minperiod:
+        if min(len(self._line), self._times.lencount) >= self._warmup:
             time, value = latest = (self._times[0], self._line[0])
             is_still_absent = value != value and self._latest[1] != self._latest[1]
             if time != self._latest[0] or not (latest == self._latest or is_still_absent):

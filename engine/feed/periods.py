@@ -68,7 +68,7 @@ def compute_periods(timing: FeedTiming, basis: TimeBasis) -> Periods:
         starts, ends = _compute_fixed_bounds(labels, timing.size.duration, timing.stamped_at)
         if is_timed_day and timing.stamped_at is None:  # An afternoon label may be the close.
             time_of_day = timing.local_times - timing.local_times.normalize()
-            starts -= time_of_day * (timing.local_times.hour >= 12)
+            starts = starts.where(timing.local_times.hour < 12, starts - time_of_day)
         return Periods(convert_to_day_numbers(starts), convert_to_day_numbers(ends), timing.zone)
 
     labelled_end = find_labelled_end(timing) or ("start" if basis.is_uniform else None)
@@ -109,7 +109,7 @@ def _compute_date_bounds(timing: FeedTiming, labelled_end: StampedAt) -> Bounds:
     if timing.size.duration == ONE_DAY:
         return dates, dates + ONE_DAY
     if timing.label_position is None:
-        labels = dates + ONE_DAY * is_close
+        labels = dates + ONE_DAY if is_close else dates
         starts, ends = _compute_fixed_bounds(labels, timing.size.duration, labelled_end)
         if not is_close:  # The last bar has no next label, and its days may be trading days.
             last_end = dates[-1] + pd.offsets.BDay(compression - 1) + ONE_DAY

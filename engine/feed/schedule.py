@@ -24,7 +24,7 @@ from btpinball.engine.feed.periods import (
     create_time_basis,
     find_labelled_end,
 )
-from btpinball.engine.feed.timing import FeedTiming
+from btpinball.engine.feed.timing import ONE_DAY, FeedTiming
 
 # backtrader ends a session 10 microseconds before midnight. In a zone, it rounds that up.
 SESSION_END_MARGIN_DAYS = 10 / MICROSECONDS_PER_DAY
@@ -79,10 +79,10 @@ def schedule_feeds(
     unknown = [x for x in finest_stock if x.times is None]
     members = timings + [x for x in finest_stock if x.times is not None and len(x.times)]
     finest = [x for x in members if x.size.duration == min_duration]
-    # The reference is a feed whose labels are the stamps. Mixed conventions have none.
+    # The reference is a feed whose labels are the stamps. Dates of mixed conventions have none.
     late_stock = [x for x in unknown if x.is_stamped_late]
     references = members[len(timings) :] or late_stock
-    if not references and len({x.convention for x in finest}) == 1:
+    if not references and (min_duration < ONE_DAY or len({x.convention for x in finest}) == 1):
         references = finest
     reference = references[0] if references else None
     basis = create_time_basis([*members, *unknown], _get_stamp_zone(reference))
@@ -96,7 +96,7 @@ def schedule_feeds(
     own_stamps = [
         x.day_numbers
         if keeps_labels[index] or index >= len(timings)
-        else ends[index] - _get_margin(x, periods[index].zone, x in finest, bool(unknown))
+        else ends[index] - _get_margin(x, periods[index].zone, x in finest, reference, bool(unknown))
         for index, x in enumerate(members)
     ]
     # A stock feed's label overrides any other stamp, and a kept label overrides a computed one.
@@ -157,13 +157,15 @@ def _find_arrivals(
 
 
 def _get_margin(
-    timing: FeedTiming, zone: dt.tzinfo | None, is_finest: bool, has_unknown_times: bool
+    timing: FeedTiming, zone: dt.tzinfo | None, is_finest: bool, reference: FeedTiming | None, has_unknown_times: bool
 ) -> float:
     """Return the days by which the stamp of a bar that loses its label precedes its end."""
     if not timing.is_intraday:
         if is_finest and not has_unknown_times:
             return 1  # The stamp is the period's last date.
         return SESSION_END_MARGIN_DAYS if zone is None else ZONED_END_MARGIN_DAYS
+    if is_finest and reference and reference.stamped_at != "close":
+        return timing.size.duration / ONE_DAY
     # Finer bars with unknown times may be stamped at their close.
     is_at_end = is_finest or has_unknown_times or timing.stamped_at == "close"
     return 0 if is_at_end else ZONED_END_MARGIN_DAYS
