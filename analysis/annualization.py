@@ -4,13 +4,15 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-DAY = 86_400_000_000  # in microseconds, the unit of every time here
+from btpinball.core.times import MICROSECONDS_PER_DAY, convert_to_wall_clock
+
+DAY = MICROSECONDS_PER_DAY  # Every time in this module is in microseconds.
 DAYS_PER_YEAR = 365.25
 TRADING_DAYS_PER_YEAR = 252
 # Over a shorter span, the bar count depends too much on how many weekends the span includes.
 MIN_CALENDAR_SPAN = 90 * DAY
-MAX_MARKET_CLOSURE = 35 * DAY  # a longer gap is missing data, and adds no trading time
-SATURDAY, SUNDAY = 2, 3  # days since 1970-01-01, modulo 7
+MAX_MARKET_CLOSURE = 35 * DAY  # A longer gap is missing data, and adds no trading time.
+SATURDAY, SUNDAY = 2, 3  # The days since 1970-01-01, modulo 7.
 
 
 def compute_bars_per_year(times: pd.DatetimeIndex, first_index: int = 0) -> float:
@@ -23,7 +25,7 @@ def compute_bars_per_year(times: pd.DatetimeIndex, first_index: int = 0) -> floa
     >>> round(compute_bars_per_year(pd.bdate_range("2024-01-01", periods=10)))
     252
     """
-    local_times = times.tz_localize(None).to_numpy("datetime64[us]").view(np.int64)
+    local_times = convert_to_wall_clock(times).view(np.int64)
     if local_times[-1] - local_times[first_index] < MIN_CALENDAR_SPAN:
         # The preceding year shows the calendar better than a short span does.
         first_index = int(local_times.searchsorted(local_times[-1] - 365 * DAY))
@@ -52,4 +54,4 @@ def _extrapolate_sessions(days: NDArray[np.int64], median_step: float) -> float:
     has_overnight_gap = bars_per_session * median_step < 0.95 * DAY
     if has_closed_day or has_overnight_gap:
         return bars_per_session * TRADING_DAYS_PER_YEAR
-    return np.nan  # a 24-hour market that may or may not trade at weekends
+    return np.nan  # A 24-hour market may or may not trade at weekends.

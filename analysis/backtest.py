@@ -1,52 +1,35 @@
 """One strategy's backtest, beside its controls and buy-and-hold."""
 
-import warnings
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import Unpack
 
 import backtrader as bt
 import numpy as np
-import pandas as pd
 
-from btpinball.analysis.metrics import Account, compute_returns
-from btpinball.analysis.prices import Prices, check_read_options
-from btpinball.analysis.results import (
-    BUY_AND_HOLD_LABEL,
-    CONTROL_LABEL,
-    FIXED_EXPOSURE_LABEL,
-    BacktestResult,
-    warn_of_account_problems,
+from btpinball.analysis.comparison import (
+    compare_accounts,
+    compute_baselines,
+    get_unit_hint,
+    list_account_problems,
 )
-from btpinball.analysis.simulation import (
-    Params,
-    Progress,
-    Simulator,
-    check_parameter_names,
-    get_strategy_defaults,
-)
-from btpinball.core.date_range import DateLike
-from btpinball.core.errors import OrderWarning
-from btpinball.data.reader import ReadOptions
+from btpinball.analysis.metrics import Account
+from btpinball.analysis.parameters import Params, check_params, get_strategy_defaults
+from btpinball.analysis.results import BacktestResult
+from btpinball.analysis.significance import CONTROL_LABEL
+from btpinball.analysis.simulation import Progress, Settings, Setup, Simulator, load_benchmark
+from btpinball.analysis.timeline import Timeline, locate_first_bar, measure_warmup
+from btpinball.analysis.warning_collection import WarningCollector
+from btpinball.core.errors import DataError, Message, Parameter, issue_warning
+from btpinball.core.times import DateLike
+from btpinball.data.adjustment import SymbolBars
+from btpinball.data.prices import Prices, ReadOptions, check_read_options, load_prices
+from btpinball.engine.adapter.introspection import get_parameter_values
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.recording import get_orders, get_trades
-from btpinball.strategies.base import REJECTION_REASONS, SampleStrategy
-from btpinball.strategies.risk_budget import RiskBudget
-from btpinball.strategies.sizing import compute_max_position, round_size
+from btpinball.engine.ledger import get_bar_prices, get_recorded_equity, list_symbol_feeds
+from btpinball.engine.recording import get_deposits, get_orders, get_trades
 
-FIXED_EXPOSURE_TOLERANCE = 0.02  # keeps the exposure from drifting with the price
-UNFILLED_REASONS = {bt.Order.Status[status]: text for status, text in REJECTION_REASONS.items()}
-
-
-class FixedExposure(RiskBudget):
-    """`RiskBudget`'s second control: the same share of the equity on every bar."""
-
-    params = (("exposure", 0.0), ("tolerance", FIXED_EXPOSURE_TOLERANCE))
-
-    def compute_target(self) -> float:
-        size = self.p.exposure * self.broker.getvalue() / self.data.close[0]
-        max_size = compute_max_position(self.broker, self.data)
-        return round_size(min(size, max_size), self.p.fractional)
+MAX_UNIT_COST_SHARE = 0.05  # A unit that costs more of the cash leaves much of the cash idle.
 
 
 def run_backtest(
@@ -56,9 +39,13 @@ def run_backtest(
     *,
     cash: float = 100_000,
     commission: float = 0.001,
+    slippage: float = 0.0,
+    setup: Setup | None = None,
+    benchmark: Prices | None = None,
     start: DateLike | None = None,
     end: DateLike | None = None,
     adjust: bool = True,
+    price_columns: Sequence[str] | None = None,
     progress: Progress | None = None,
     **options: Unpack[ReadOptions],
 ) -> BacktestResult:
@@ -69,22 +56,29 @@ def run_backtest(
     Parameters
     ----------
     strategy : type
-        Any subclass of `bt.Strategy`. The sample strategies trade only the first symbol, and
-        their buy-and-hold holds only that one.
+        Any subclass of `bt.Strategy`.
     prices : path, frame or mapping
-        One symbol's file or frame (pandas, Polars or Arrow). For a portfolio, a directory or a
-        mapping of symbol to either: each symbol becomes a feed with that name.
+        One symbol's file or frame (pandas, Polars or Arrow). For a portfolio, a directory, a list
+        of files, a mapping of symbol to a file or frame, or a table of several symbols: each symbol
+        becomes a feed with that name.
     params : mapping, optional
         The strategy's parameters.
     cash : float
         The initial cash.
-    commission : float
-        A fraction of each order's value.
+    commission, slippage : float
+        Fractions of each order's value.
+    setup : callable, optional
+        Called with the cerebro of every run, after the feeds, cash and costs are set. It may add
+        sizers, commission schemes, analyzers, observers or resampled feeds.
+    benchmark : path, frame or mapping, optional
+        Other prices, which are bought and held for the row "benchmark".
     start, end : str, date or datetime, optional
         The first and the last bar, inclusive: "2009" is the whole year. Bars before `start` warm
         the indicators up, and no order is placed on them.
     adjust : bool
-        Scale prices by `Adj Close` over `Close`, where there is such a column.
+        Apply the adjustment for splits and dividends that the prices state.
+    price_columns : list of str, optional
+        The further columns that are in price units, and are adjusted too.
     progress : callable, optional
         Called with the bars done and their total, over all the runs.
     **options
@@ -108,100 +102,156 @@ def run_backtest(
     >>> result.comparison["total_return"].round(2).to_dict()
     {'CalmTrend': 2.36, 'without the loss': 1.08, 'buy and hold': 1.79}
     """
-    if not isinstance(params := {} if params is None else params, Mapping):
-        raise TypeError(f"params must map names to values, got {params!r}")
-    check_parameter_names(strategy, params)
+    params, settings = check_params(strategy, params), Settings(cash, commission, slippage, setup)
     check_read_options(run_backtest, options)
-    simulator = Simulator.load_prices(
-        strategy, prices, cash, commission, start, end, adjust, options
-    )
-    all_params = get_strategy_defaults(strategy) | dict(params)
-    has_control, has_budget = "use_loss" in all_params, issubclass(strategy, RiskBudget)
-    runs = _RunSet(simulator, 1 + has_control + has_budget, progress)
+    all_params = get_strategy_defaults(strategy) | params
+    run_count = 1 + ("use_loss" in all_params) + hasattr(strategy, "get_extra_controls")
+    with WarningCollector(reissue=True) as issued:
+        loaded = load_prices(prices, adjust=adjust, price_columns=price_columns, **options)
+        benchmark_bars = load_benchmark(benchmark, adjust)
+        simulator = Simulator.select_range(strategy, loaded, settings, start, end)
 
-    name = strategy.__name__
-    finished = runs.add_run(name, strategy, params, simulator.start_index)
-    orders = get_orders(finished)
-    first_index = _find_first_scored_index(simulator, finished, orders)
-    if has_control:
-        runs.add_run(CONTROL_LABEL, strategy, {**params, "use_loss": False}, first_index)
-    if has_budget:
-        fixed_params = _get_fixed_params(all_params, simulator.get_account(finished, first_index))
-        runs.add_run(FIXED_EXPOSURE_LABEL, FixedExposure, fixed_params, first_index)
+        def track_run(run_index: int) -> Callable[[int], object] | None:
+            if progress is None:
+                return None
+            total = simulator.count_bars()
+            return lambda done: progress(run_index * total + min(done, total), run_count * total)
 
-    accounts = {label: simulator.get_account(x, first_index) for label, x in runs.finished.items()}
-    cash = float(accounts[name].equity[0])
-    accounts[BUY_AND_HOLD_LABEL] = simulator.compute_buy_and_hold(strategy, first_index, cash)
-    result = BacktestResult(
+        finished = simulator.run_strategy(strategy, params, progress=track_run(0))
+        timeline = _find_scored_bars(finished)
+        accounts = {strategy.__name__: Account.from_strategy(finished, timeline.scored_days)}
+        if timeline.first_index:
+            simulator = simulator.delay_start(timeline.scored_times[0])
+        for label, control in _list_controls(finished, all_params, params, accounts).items():
+            with WarningCollector(reissue=False):  # They repeat those of the strategy's own run.
+                run = simulator.run_strategy(*control, progress=track_run(len(accounts)))
+            accounts[label] = Account.from_strategy(run, timeline.scored_days)
+        result = _build_result(finished, all_params, accounts, timeline, benchmark_bars)
+    messages = (*(warning.message for warning in issued), *result.warnings)
+    return replace(result, commission=float(commission), warnings=messages)
+
+
+def analyze_backtest(strategy: bt.Strategy, *, benchmark: Prices | None = None) -> BacktestResult:
+    """Return the result of `run_backtest` for a strategy that your own cerebro has run.
+
+    Nothing is run again, so there is no control.
+
+    Parameters
+    ----------
+    strategy : bt.Strategy
+        A finished strategy, such as `cerebro.run()[0]`.
+    benchmark : path, frame or mapping, optional
+        As in `run_backtest`.
+
+    Returns
+    -------
+    BacktestResult
+
+    Raises
+    ------
+    DataError
+        If the run did not record its prices, its equity or its added cash, or ended in its warm-up.
+        `btpinball.Cerebro` records them, and so does `bt.Cerebro` with its default observers,
+        except for added cash.
+
+    Examples
+    --------
+    >>> from btpinball import CalmTrend, Cerebro, load_sample, price_feed
+    >>> cerebro = Cerebro()
+    >>> _ = cerebro.adddata(price_feed(load_sample("goog")))
+    >>> _ = cerebro.addstrategy(CalmTrend)
+    >>> analyze_backtest(cerebro.run()[0]).comparison.index.tolist()
+    ['CalmTrend', 'buy and hold']
+    """
+    _check_recording(strategy)
+    with WarningCollector(reissue=True) as issued:
+        timeline, benchmark_bars = _find_scored_bars(strategy), load_benchmark(benchmark, True)
+        accounts = {type(strategy).__name__: Account.from_strategy(strategy, timeline.scored_days)}
+        params = get_parameter_values(strategy)
+        result = _build_result(strategy, params, accounts, timeline, benchmark_bars)
+    return replace(result, warnings=(*(warning.message for warning in issued), *result.warnings))
+
+
+def _check_recording(strategy: Strategy) -> None:
+    if not isinstance(strategy, bt.Strategy):
+        raise TypeError(
+            "strategy must be one finished strategy, such as cerebro.run()[0] (under optstrategy, "
+            f"that needs optreturn=False), got {type(strategy).__name__}"
+        )
+    if strategy.cerebro.p.exactbars > 0:
+        raise DataError(t"{Parameter('exactbars', 1)} keeps no prices: run with exactbars=0 or -1")
+    if get_recorded_equity(strategy) is None:
+        raise DataError(
+            "nothing recorded the equity: run with btpinball.Cerebro, or add bt.observers.Broker"
+        )
+    if get_deposits(strategy) is None:
+        raise DataError(
+            "the equity changed by more than the trades explain, as when cash is added: run with "
+            "btpinball.Cerebro, which records when"
+        )
+
+
+def _find_scored_bars(finished: Strategy) -> Timeline:
+    timeline = Timeline.from_strategy(finished)
+    first_days = measure_warmup(finished, timeline.days.max(initial=0))
+    return locate_first_bar(timeline, finished, [first_days])
+
+
+def _list_controls(
+    finished: Strategy, all_params: Params, params: Params, accounts: Mapping[str, Account]
+) -> dict[str, tuple[type[bt.Strategy], Params]]:
+    """Return the class and the parameters of each control, by label."""
+    controls: dict[str, tuple[type[bt.Strategy], Params]] = {}
+    if "use_loss" in all_params:
+        controls[CONTROL_LABEL] = type(finished), {**params, "use_loss": False}
+    if hasattr(finished, "get_extra_controls"):
+        [account] = accounts.values()
+        controls |= finished.get_extra_controls(account.compute_exposure())
+    return controls
+
+
+def _build_result(
+    finished: Strategy,
+    params: dict[str, object],
+    accounts: dict[str, Account],
+    timeline: Timeline,
+    benchmark: list[SymbolBars],
+) -> BacktestResult:
+    """Issue the warnings of the first account. The result's `warnings` are all the others."""
+    name = type(finished).__name__
+    cash, has_whole_units = float(accounts[name].equity[0]), params.get("fractional") is False
+    if not cash > 0:
+        raise DataError(f"{name} starts with an equity of {cash:g}: give the broker some cash")
+    accounts = accounts | compute_baselines(finished, finished.broker, timeline, cash, benchmark)
+    own, *others = list_account_problems(name, accounts, timeline, offers_fractions=has_whole_units)
+    for warning in own:
+        issue_warning(warning)
+    messages = [warning.message for problems in others for warning in problems]
+    if has_whole_units:
+        messages += _describe_unit_cost(finished, timeline, cash)
+    fields = compare_accounts(name, finished, accounts, timeline)
+    if (budget := getattr(finished, "loss_budget", None)) is not None:
+        shares = [np.mean(x.compute_returns() < -budget) for x in accounts.values()]
+        fields["comparison"]["breach_share"] = shares
+    return BacktestResult(
         strategy_name=name,
-        **simulator.compare_accounts(accounts, first_index),
+        commission=None,
+        **fields,
         trades=get_trades(finished),
-        orders=orders,
+        orders=get_orders(finished),
+        warnings=tuple(messages),
         strategy=finished,
-        params=all_params,
-        first_unfilled_orders={
-            label: _find_first_unfilled_order(run)
-            for label, run in runs.finished.items()
-            if accounts[label].unfilled_count
-        },
-        unit_cost_share=simulator.find_highest_close(first_index) / cash,
+        params=params,
     )
-    if has_budget:
-        result.comparison["breach_share"] = [
-            np.mean(compute_returns(x.equity, x.deposits) < -finished.p.budget)
-            for x in accounts.values()
-        ]
-    warn_of_account_problems(result)
-    return result
 
 
-@dataclass
-class _RunSet:
-    """A strategy's run and then its controls', with one progress count."""
-
-    simulator: Simulator
-    run_count: int
-    progress: Progress | None
-    finished: dict[str, Strategy] = field(default_factory=dict)
-
-    def add_run(
-        self, label: str, strategy: type[bt.Strategy], params: Params, first_index: int
-    ) -> Strategy:
-        progress = None if self.progress is None else self._report_progress
-        with warnings.catch_warnings():
-            # The comparison counts what the controls and the sample strategies would warn of.
-            if self.finished or issubclass(strategy, SampleStrategy):
-                warnings.simplefilter("ignore", OrderWarning)
-            run = self.simulator.run_strategy(strategy, params, first_index, progress=progress)
-        self.finished[label] = run
-        return run
-
-    def _report_progress(self, done_count: int) -> None:
-        assert self.progress is not None
-        bar_count = len(self.simulator.times)
-        self.progress(len(self.finished) * bar_count + done_count, self.run_count * bar_count)
-
-
-def _find_first_scored_index(simulator: Simulator, finished: Strategy, orders: pd.DataFrame) -> int:
-    """A strategy may trade in `prenext`, before every feed has warmed up."""
-    first_index = simulator.get_first_index(finished)
-    if orders.empty:
-        return first_index
-    first_order_index = int(simulator.times.searchsorted(orders["created_time"].min()))
-    return max(simulator.start_index, min(first_index, first_order_index))
-
-
-def _get_fixed_params(params: Params, account: Account) -> Params:
-    """Return the parameters of the `FixedExposure` that controls a `RiskBudget`'s account."""
-    shared_names = get_strategy_defaults(RiskBudget).keys() - {"tolerance"}
-    mean_exposure = float(np.nanmean(account.exposure[1:]))
-    return {name: params[name] for name in shared_names} | {"exposure": mean_exposure}
-
-
-def _find_first_unfilled_order(finished: Strategy) -> tuple[pd.Timestamp, str]:
-    if isinstance(finished, SampleStrategy) and finished.rejected:
-        time, reason = finished.rejected[0]
-        return pd.Timestamp(time), reason
-    orders = get_orders(finished)
-    order = orders[orders["status"].isin(list(UNFILLED_REASONS))].iloc[0]
-    return order["created_time"], UNFILLED_REASONS[order["status"]]
+def _describe_unit_cost(finished: Strategy, timeline: Timeline, cash: float) -> list[Message]:
+    """Return a message if whole units are coarse beside `cash`."""
+    prices = [get_bar_prices(feed) for feed in list_symbol_feeds(finished)]
+    first_day = timeline.scored_days[0]
+    share = max(closes[days >= first_day].max(initial=0) for days, _, closes in prices) / cash
+    text = (
+        f"one unit costs up to {share:,.0%} of the cash. The strategy trades whole units, and "
+        "buy-and-hold does not"
+    )
+    return [Message(text, get_unit_hint(True))] if share > MAX_UNIT_COST_SHARE else []

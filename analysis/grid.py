@@ -1,211 +1,244 @@
-"""A parameter grid, and its evaluation on joblib's workers."""
+"""What a sweep and a walk-forward test share: the runs of a grid's points, and their ranking."""
 
-import gc
-import threading
-import traceback
-import warnings
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Set
-from contextlib import contextmanager
-from dataclasses import dataclass
-from math import prod
-from uuid import UUID, uuid4
+from bisect import bisect_left
+from collections.abc import Callable, Generator, Hashable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import NamedTuple
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
-lazy import joblib
 
-from btpinball.analysis.metrics import METRIC_NAMES
-from btpinball.analysis.simulation import Progress, Simulator, check_parameter_names
-from btpinball.core.errors import OrderWarning, Parameter, ParameterError
-from btpinball.core.validation import check_number
-from btpinball.engine.strategy_serialization import dumps, loads
+from btpinball.analysis.metrics import METRIC_NAMES, Account, Metrics
+from btpinball.analysis.parameters import Grid
+from btpinball.analysis.significance import estimate_sharpe_ratio, explain_missing_test
+from btpinball.analysis.simulation import Progress, Simulator
+from btpinball.analysis.timeline import Timeline, locate_first_bar, measure_warmup
+from btpinball.analysis.warning_collection import WarningCollector
+from btpinball.analysis.workers import Failure, WorkerPool, call_isolated
+from btpinball.core.errors import (
+    BtpinballError,
+    BtpinballWarning,
+    FailedPointWarning,
+    OrderWarning,
+    Parameter,
+    ParameterError,
+    issue_warning,
+)
+from btpinball.engine.feed.aliases import Strategy
+from btpinball.engine.indicator_cache import IndicatorCache
+from btpinball.scoring.sharpe import SharpeEstimate
 
-type GridValues = Mapping[str, object]
-type Metrics = dict[str, float]
-type Window = tuple[int, int]  # the index of its first bar, and the index after its last
+type Objective = str | Callable[[pd.Series[float]], float]
 
-MAX_POINT_COUNT = 1_000_000
-FOLD_COLUMNS = ("train_start", "train_end", "test_start", "test_end")
-RESERVED_COLUMNS = {*METRIC_NAMES, *FOLD_COLUMNS, "unfilled_count", "insolvent", "error"}
-
-
-class Grid:
-    """Every combination of the parameters' values. The last parameter varies fastest."""
-
-    def __init__(self, strategy: type[bt.Strategy], grid: GridValues) -> None:
-        if not isinstance(grid, Mapping):
-            raise TypeError(f"grid must map parameter names to lists of values, got {grid!r}")
-        check_parameter_names(strategy, grid)
-        if not grid:
-            raise ParameterError(t"{Parameter('grid')} is empty: give a parameter's values")
-        self.values = {name: _list_values(name, values) for name, values in grid.items()}
-        self.point_count = prod(map(len, self.values.values()))
-        if self.point_count > MAX_POINT_COUNT:
-            raise ParameterError(
-                t"{Parameter('grid')} has {self.point_count:,} points, "
-                t"and the limit is {MAX_POINT_COUNT:,}"
-            )
-        self.columns = [f"param_{name}" if name in RESERVED_COLUMNS else name for name in grid]
-
-    def get_point(self, index: int) -> dict[str, object]:
-        positions = np.unravel_index(index, [len(values) for values in self.values.values()])
-        items = zip(self.values.items(), positions, strict=True)
-        return {name: values[position] for (name, values), position in items}
-
-    def tabulate_points(self, indexes: Iterable[int]) -> pd.DataFrame:
-        columns = zip(*(self.get_point(index).values() for index in indexes), strict=True)
-        # Beside numbers or text, pandas would turn None into NaN.
-        series = [
-            pd.Series(x, dtype=object if any(y is None for y in x) else None) for x in columns
-        ]
-        return pd.DataFrame(dict(zip(self.columns, series, strict=True)))
+OBJECTIVES = (
+    "sharpe_ratio",
+    "sortino_ratio",
+    "calmar_ratio",
+    "total_return",
+    "annual_return",
+    "final_value",
+    "max_drawdown",
+    "win_rate",
+    "profit_factor",
+)
+FUNCTION_COLUMN = "objective"  # It holds the values of an objective that is a function.
 
 
-def _list_values(name: str, values: object) -> list[object]:
-    if isinstance(values, str | type) or not isinstance(values, Iterable):
-        return [values]
-    items = sorted(values, key=str) if isinstance(values, Set) else values
-    listed = [item.item() if isinstance(item, np.number | np.bool_) else item for item in items]
-    if not listed:
-        raise ParameterError(t"{Parameter('grid')} has no value for {name}")
-    return listed
+class Window(NamedTuple):
+    """A range of the scored bars. Its account starts at the close of `first_index`."""
+
+    first_index: int
+    stop_index: int
+    bars_per_year: float
 
 
 @dataclass(frozen=True)
-class Failure:
-    """An exception that a point raised, as text, since an exception may not pickle."""
+class Score:
+    """What is kept of a point's run. Its size does not depend on the number of bars."""
 
-    message: str
-    traceback: str
+    metrics: list[Metrics]  # Those of each window, up to the first one that `failure` cut short.
+    estimate: SharpeEstimate | None = None  # Over all the scored bars, if they allow a test.
+    missing_test_reason: str | None = None
+    warnings: Sequence[BtpinballWarning] = ()
+    failure: Failure | None = None
 
 
+@dataclass(frozen=True)
 class PointEvaluator:
-    """Runs single points of a grid. A worker keeps one, and so loads its feeds once."""
+    """Runs single points of a grid. A worker keeps one, and so prepares its feeds once."""
 
-    def __init__(self, strategy: type[bt.Strategy], grid: Grid, simulator: Simulator) -> None:
-        self.strategy, self.grid, self.simulator = strategy, grid, simulator
-        self._window: Window | None = None
+    strategy: type[bt.Strategy]
+    grid: Grid
+    simulator: Simulator
+    timeline: Timeline
 
-    def __reduce__(self) -> tuple[object, ...]:
-        return PointEvaluator, (self.strategy, self.grid, self.simulator)
+    def run_warmup(self, index: int) -> Strategy:
+        with WarningCollector(reissue=False):
+            params = self.grid.get_params(index)
+            return self.simulator.run_strategy(self.strategy, params, is_warmup_only=True)
 
-    def find_first_index(self, point_index: int) -> int:
-        return self.simulator.find_first_index(self.strategy, self.grid.get_point(point_index))
+    def measure_point(self, index: int) -> tuple[float, float]:
+        return measure_warmup(self.run_warmup(index), self.timeline.days[-1])
 
-    def compute_metrics(self, point_index: int, window: Window) -> Metrics:
-        first_index, stop_index = window
-        if window != self._window:
-            self._window_simulator = self.simulator.truncate(stop_index)
-            self._bars_per_year = self._window_simulator.compute_bars_per_year(first_index)
-            self._window = window
-        simulator, point = self._window_simulator, self.grid.get_point(point_index)
-        with warnings.catch_warnings(action="ignore", category=OrderWarning):
-            finished = simulator.run_strategy(self.strategy, point, first_index)
-        return simulator.get_account(finished, first_index).compute_metrics(self._bars_per_year)
+    def run_point(self, index: int, first_index: int, stop_index: int | None = None) -> Strategy:
+        """Run a point from the timeline's `first_index`, on `stop_index` bars or on all."""
+        simulator = self.simulator
+        if stop_index is not None:
+            simulator = simulator.truncate(self.timeline.days[first_index + stop_index - 1])
+        if first_index:
+            simulator = simulator.delay_start(self.timeline.times[first_index])
+        return simulator.run_strategy(self.strategy, self.grid.get_params(index))
+
+    def score_point(
+        self, index: int, first_index: int, windows: list[Window], stop_index: int | None = None
+    ) -> Score:
+        with WarningCollector(reissue=False) as issued:
+            finished = self.run_point(index, first_index, stop_index)
+        account = Account.from_strategy(finished, self.timeline.days[first_index:][:stop_index])
+        reason = explain_missing_test(account)
+        return Score(
+            [account.select_bars(first, stop).compute_metrics(x) for first, stop, x in windows],
+            None if reason else estimate_sharpe_ratio(account),
+            reason,
+            [warning for warning in issued if not isinstance(warning, OrderWarning)],
+        )
+
+    def score_until_failure(self, index: int, first_index: int, windows: list[Window]) -> Score:
+        """Score the windows that end before any failure, so that later bars cannot affect them."""
+
+        def score_windows(count: int) -> Score | Failure:
+            stop_index = None if count == len(windows) else windows[count - 1].stop_index
+            return call_isolated(self.score_point, index, first_index, windows[:count], stop_index)
+
+        if isinstance(outcome := score_windows(len(windows)), Score):
+            return outcome
+        counts = range(1, len(windows))
+        count = bisect_left(counts, True, key=lambda x: isinstance(score_windows(x), Failure))
+        score = score_windows(count) if count else None
+        return replace(score if isinstance(score, Score) else Score([]), failure=outcome)
 
 
 class GridRunner:
-    """Evaluates a grid on windows of the bars, with `n_jobs` workers."""
+    """Finds the bars on which a grid's points are compared, and runs them on `n_jobs` workers.
 
-    def __init__(self, evaluator: PointEvaluator, n_jobs: int, progress: Progress | None) -> None:
-        if not (check_number("n_jobs", n_jobs).is_integer() and n_jobs):
-            raise ParameterError(
-                t"{Parameter('n_jobs')} must be a number of workers, or -1 for all cores, "
-                t"got {n_jobs}"
-            )
-        self.evaluator, self.n_jobs, self.progress = evaluator, int(n_jobs), progress
-        self.setup_failures: dict[int, Failure] = {}
-        self._job: tuple[UUID, NDArray[np.uint8]] | None = None
-        if joblib.effective_n_jobs(self.n_jobs) > 1:
-            # joblib sends a large array once: as a memory map, or scattered by Dask.
-            self._job = uuid4(), np.frombuffer(_serialize_evaluator(evaluator), np.uint8)
+    Attributes
+    ----------
+    timeline : it is scored from the end of the grid's common warm-up.
+    blank_run : a finished strategy that did nothing, whose feeds have all the bars.
+    broker : that of a point which has started, with the costs that the strategy sets.
+    failures : by the index of each point that has failed so far.
+    """
 
-    def find_common_first_index(self) -> int:
-        """Return the first bar on which every valid point has warmed up."""
-        tasks = ((index,) for index in range(self.evaluator.grid.point_count))
-        first_indexes = set()
-        with self._map_tasks(PointEvaluator.find_first_index, tasks) as outcomes:
-            for index, outcome in enumerate(outcomes):
-                if isinstance(outcome, Failure):
-                    self.setup_failures[index] = outcome
-                else:
-                    first_indexes.add(outcome)
-        # If every point failed, the first one raises its exception again here.
-        return max(first_indexes or [self.evaluator.find_first_index(0)])
+    def __init__(
+        self, strategy: type[bt.Strategy], grid: Grid, simulator: Simulator, n_jobs: int
+    ) -> None:
+        self.grid, self.blank_run = grid, simulator.run_internal_strategy(bt.Strategy)
+        timeline = Timeline.from_strategy(self.blank_run)
+        simulator = replace(simulator, indicator_cache=IndicatorCache())
+        self.evaluator = PointEvaluator(strategy, grid, simulator, timeline)
+        self._pool = WorkerPool(self.evaluator, n_jobs)
+        self.failures: dict[int, Failure] = {}
+        first_days, indexes = set(), range(grid.point_count)
+        for index, outcome in enumerate(
+            self._pool.map_method(PointEvaluator.measure_point, indexes)
+        ):
+            if isinstance(outcome, Failure):
+                self.failures[index] = outcome
+            else:
+                first_days.add(outcome)
+        if not first_days:
+            self._raise_failure(0, lambda: self.evaluator.measure_point(0))
+        self._valid_indexes = [index for index in indexes if index not in self.failures]
+        started = self.evaluator.run_warmup(self._valid_indexes[0])
+        self.timeline, self.broker = locate_first_bar(timeline, started, first_days), started.broker
 
-    def evaluate_windows(self, windows: list[Window]) -> Generator[list[Metrics | Failure]]:
-        """Yield each window's outcomes, in grid order. Closing the generator stops the workers."""
-        point_count = self.evaluator.grid.point_count
-        valid = [index for index in range(point_count) if index not in self.setup_failures]
-        tasks = ((index, window) for window in windows for index in valid)
-        with self._map_tasks(PointEvaluator.compute_metrics, tasks) as outcomes:
-            for window_index, window in enumerate(windows):
-                row: list[Metrics | Failure] = []
-                for index in range(point_count):
-                    row.append(self.setup_failures.get(index) or next(outcomes))
-                    if self.progress is not None:
-                        done_count = window_index * point_count + index + 1
-                        self.progress(done_count, len(windows) * point_count)
-                if all(isinstance(outcome, Failure) for outcome in row):
-                    row[valid[0]] = self.evaluator.compute_metrics(valid[0], window)  # raises
-                yield row
-            next(outcomes, None)  # joblib stops its workers unless its generator is exhausted
+    def create_window(self, first_index: int, stop_index: int) -> Window:
+        bars_per_year = self.timeline.compute_bars_per_year(first_index, stop_index)
+        return Window(first_index, stop_index, bars_per_year)
 
-    @contextmanager
-    def _map_tasks[T](
-        self, method: Callable[..., T], tasks: Iterable[tuple[object, ...]]
-    ) -> Iterator[Iterator[T | Failure]]:
-        if self._job is None:
-            yield (_call_isolated(method, self.evaluator, *task) for task in tasks)
-            return
-        calls = (joblib.delayed(_call_in_worker)(*self._job, method, *task) for task in tasks)
-        outcomes = joblib.Parallel(self.n_jobs, return_as="generator")(calls)
-        try:
-            yield outcomes
-        finally:
-            with warnings.catch_warnings(action="ignore"):  # joblib warns of cancelled tasks
-                outcomes.close()
+    def score_points(self, windows: list[Window], progress: Progress | None) -> Generator[Score]:
+        """Yield each point's score, in grid order. The last of `windows` ends on the last bar."""
+        first_index, has_score = self.timeline.first_index, False
+        method = PointEvaluator.score_until_failure
+        outcomes = self._pool.map_method(method, self._valid_indexes, first_index, windows)
+        with closing(outcomes):
+            for index in range(self.grid.point_count):
+                outcome = self.failures.get(index) or next(outcomes)
+                score = Score([], failure=outcome) if isinstance(outcome, Failure) else outcome
+                if score.failure is not None:
+                    self.failures[index] = score.failure
+                elif not has_score:  # Every point has the same bars, and so the same warnings.
+                    has_score = True
+                    for warning in score.warnings:
+                        issue_warning(warning)
+                if progress is not None:
+                    progress(index + 1, self.grid.point_count)
+                yield score
+            next(outcomes, None)  # joblib stops its workers unless its generator is exhausted.
+        if not has_score:
+            index = self._valid_indexes[0]
+            self._raise_failure(index, lambda: self.evaluator.run_point(index, first_index))
+
+    def _raise_failure(self, index: int, repeat_call: Callable[[], object]) -> None:
+        """Raise a point's own exception, with its traceback, by repeating it in this process."""
+        if not self.failures[index].has_exited:
+            repeat_call()
+        raise BtpinballError(self.describe_failures().message)
+
+    def describe_failures(self) -> FailedPointWarning:
+        index = min(self.failures)
+        return FailedPointWarning(
+            f"{len(self.failures):,} of {self.grid.point_count:,} points failed. The first is "
+            f"{self.grid.describe_point(index)}: {self.failures[index].message}"
+        )
+
+    def get_first_traceback(self) -> str | None:
+        return self.failures[min(self.failures)].traceback if self.failures else None
 
 
-def _serialize_evaluator(evaluator: PointEvaluator) -> bytes:
-    try:
-        return dumps(evaluator)
-    except Exception as error:
+def check_objective(objective: Objective) -> str:
+    """Validate `objective`, and return the name of its column."""
+    if callable(objective):
+        return FUNCTION_COLUMN
+    if objective not in OBJECTIVES:
         raise ParameterError(
-            t"cannot send {evaluator.strategy.__name__} to the workers ({error}): create such "
-            t"objects inside its __init__, or pass {Parameter('n_jobs', 1)}"
-        ) from error
+            t"{Parameter('objective')} must be one of {', '.join(OBJECTIVES)}, got {objective!r}"
+        )
+    return objective
 
 
-_worker_state = threading.local()  # a Dask worker may have several threads
+def add_objective(metrics: Metrics, objective: Objective) -> Metrics:
+    """Return `metrics`, with the value of `objective` if that is a function."""
+    if not callable(objective):
+        return metrics
+    value = objective(pd.Series([metrics[x] for x in METRIC_NAMES], METRIC_NAMES, float))
+    if not isinstance(value, Real):
+        raise TypeError(f"objective must return a number, got {value!r}")
+    return metrics | {FUNCTION_COLUMN: float(value)}
 
 
-def _call_in_worker[T](
-    job_id: UUID, payload: NDArray[np.uint8], method: Callable[..., T], *arguments: object
-) -> T | Failure:
-    if getattr(_worker_state, "job_id", None) != job_id:
-        _worker_state.evaluator = loads(payload.tobytes())
-        _worker_state.job_id = job_id
-    return _call_isolated(method, _worker_state.evaluator, *arguments)
+def rank_points(table: pd.DataFrame, objective: str) -> pd.DataFrame:
+    """Return the rows of a sweep that did not fail, best first by the column `objective`.
+
+    Points that became insolvent or never held a position come last. The total return breaks ties,
+    as where `objective` is undefined.
+    """
+    table = table[table["error"].isna()]
+    scores = table[objective] * (1 if objective == "max_drawdown" else -1)
+    if objective == "profit_factor":  # It is undefined for a point whose closed trades all won.
+        scores = scores.mask(table["win_rate"] == 1, -np.inf)
+    keys = -table["total_return"], scores, ~_is_eligible(table)
+    return table.iloc[np.lexsort([key.to_numpy(float) for key in keys])]
 
 
-def _call_isolated[T](method: Callable[..., T], *arguments: object) -> T | Failure:
-    """Return the result or the failure of one point, and free the point's memory."""
-    with collect_new_garbage():
-        try:
-            return method(*arguments)
-        except Exception as error:
-            return Failure(f"{type(error).__name__}: {error}", traceback.format_exc())
+def find_best_point(table: pd.DataFrame, objective: str) -> Hashable | None:
+    """Return the label of the best row, or None if each failed, was insolvent or never traded."""
+    best = rank_points(table, objective).head(1)
+    return best.index[0] if _is_eligible(best).any() else None
 
 
-@contextmanager
-def collect_new_garbage() -> Iterator[None]:
-    """On exit, free the block's finished runs, which are reference cycles with large arrays."""
-    gc.freeze()  # the collection then skips all older objects, and takes microseconds
-    try:
-        yield
-    finally:
-        gc.collect()
-        gc.unfreeze()
+def _is_eligible(table: pd.DataFrame) -> pd.Series[bool]:
+    return (table["trade_count"] > 0) & ~table["insolvent"].astype(bool)

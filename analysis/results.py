@@ -6,13 +6,9 @@ import backtrader as bt
 import pandas as pd
 
 from btpinball.analysis.metrics import METRIC_NAMES, compute_drawdown
-from btpinball.core.errors import OrderWarning, issue_warning
+from btpinball.core.errors import Message
 
-CONTROL_LABEL = "without the loss"
-FIXED_EXPOSURE_LABEL = "fixed exposure"
-BUY_AND_HOLD_LABEL = "buy and hold"
-OUT_OF_SAMPLE_LABEL = "out of sample"
-IN_SAMPLE_LABEL = "in sample"
+OPEN_STATUSES = ("Submitted", "Accepted", "Partial")
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -27,38 +23,50 @@ class TradingResult:
         The feeds' names, in order.
     times : DatetimeIndex
         The bars from `start` to `end`.
-    cash, commission : float
-        The initial cash, and the commission as a fraction of each order's value.
+    cash : float
+        The initial equity.
+    commission : float or None
+        The argument of that name, which `setup` or the strategy may have replaced. What was paid is
+        `metrics["costs"]`.
+    summary : str
+        How the strategy did beside buy-and-hold and each control, and whether that could be luck.
+        There is a line for each.
     comparison : DataFrame
         A row for each run, this one first and "buy and hold" last. The columns are `metrics`,
-        `unfilled_count` and `insolvent`.
+        `unfilled_count`, `insolvent` and `sharpe_p`: the two-sided p-value of the difference
+        between the first row's Sharpe ratio and this row's, or NaN where there is no test.
     equity_curves : DataFrame
         A column for each row of `comparison`: the account's value at each close, from the first bar
-        on which an order could be placed. "buy and hold" splits the cash equally among the symbols
-        at their next open.
+        on which an order could be placed.
     growth : Series
-        `equity` over its first value, except that cash added with `add_cash` is no gain.
+        `equity` over its first value, except that added cash is no gain.
     trades, orders : DataFrame
-        A row for each trade and each order.
+        A row for each trade and each order, as `get_trades` and `get_orders` give them.
+    warnings : tuple
+        The message of each warning that the call issued, and of the other rows' unfilled orders and
+        insolvency. `str` gives a message's text.
     """
 
     strategy_name: str
     symbols: tuple[str, ...]
     times: pd.DatetimeIndex
     cash: float
-    commission: float
+    commission: float | None
+    summary: str
     comparison: pd.DataFrame
     equity_curves: pd.DataFrame
     growth: pd.Series[float]
     trades: pd.DataFrame
     orders: pd.DataFrame
+    warnings: tuple[Message, ...]
 
     @property
     def metrics(self) -> pd.Series[float]:
         """The metrics of the first row of `comparison`.
 
         They are `total_return`, `annual_return`, `max_drawdown`, `sharpe_ratio`, `trade_count`,
-        `win_rate`, `exposure` and `final_value`. Ratios are fractions, and undefined ones are NaN.
+        `win_rate`, `exposure`, `final_value`, `volatility`, `sortino_ratio`, `calmar_ratio`,
+        `profit_factor` and `costs`. Ratios are fractions, and undefined ones are NaN.
         """
         return self.comparison[list(METRIC_NAMES)].iloc[0].rename(self.strategy_name)
 
@@ -66,6 +74,18 @@ class TradingResult:
     def equity(self) -> pd.Series[float]:
         """The broker's value at each close: the first of `equity_curves`."""
         return self.equity_curves.iloc[:, 0].rename("equity")
+
+    @property
+    def returns(self) -> pd.Series[float]:
+        """Each bar's return, as quantstats takes it. It is 0 after an insolvency."""
+        previous = self.growth.shift()
+        returns = (self.growth / previous - 1).where(previous.cummin() > 0, 0.0)
+        return returns.iloc[1:].rename("returns")
+
+    @property
+    def open_orders(self) -> pd.DataFrame:
+        """The rows of `orders` that still await a fill: the next bar's trades."""
+        return self.orders[self.orders["status"].isin(OPEN_STATUSES)]
 
     @property
     def drawdown(self) -> pd.Series[float]:
@@ -90,12 +110,13 @@ class TradingResult:
 
     def __repr__(self) -> str:
         title = f"{type(self).__name__}: {self.strategy_name} on {', '.join(self.symbols)}"
-        return f"{title}\n{self.comparison.T.to_string(float_format='{:,.6g}'.format)}"
+        table = self.comparison.T.to_string(float_format="{:,.6g}".format)
+        return f"{title}\n{self.summary}\n{table}"
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class BacktestResult(TradingResult):
-    """What `run_backtest` returns: the fields of `TradingResult`, and the following.
+    """What `run_backtest` and `analyze_backtest` return: a `TradingResult`, and the following.
 
     `comparison` has the row "without the loss" if the strategy has a `use_loss` parameter. For
     `RiskBudget` it also has the row "fixed exposure", and the column `breach_share`: the share of
@@ -107,23 +128,18 @@ class BacktestResult(TradingResult):
         The finished strategy, with its feeds and indicators. They include the warm-up bars.
     params : dict
         Every parameter of the strategy, defaults included.
-    first_unfilled_orders : dict
-        The time and the reason of the first unfilled order, for each run that has one.
-    unit_cost_share : float
-        The highest close over the cash. Where it is large, whole units leave much cash idle.
     """
 
     strategy: bt.Strategy
     params: dict[str, object]
-    first_unfilled_orders: dict[str, tuple[pd.Timestamp, str]]
-    unit_cost_share: float
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class WalkForwardResult(TradingResult):
-    """What `run_walk_forward` returns: the fields of `TradingResult`, and the following.
+    """What `run_walk_forward` returns: a `TradingResult`, and the following.
 
-    `metrics`, `equity`, `trades` and `orders` are out of sample, joined over the folds.
+    `metrics`, `equity`, `trades` and `orders` are out of sample: those of one account, which in
+    each test window holds the chosen point's positions.
     `comparison` has the rows "out of sample", "in sample" and "buy and hold".
 
     Attributes
@@ -134,29 +150,23 @@ class WalkForwardResult(TradingResult):
         test window.
     parameters : tuple of str
         The names of the parameter columns in `folds`.
+    params : dict
+        The fixed parameters.
     objective : str
-        The metric that chose the parameters.
+        The metric that chose the parameters, or "objective" for a function.
+    train_bars, test_bars : int
+        The lengths of the windows.
     in_sample_params : dict
         The grid point that is best in hindsight over all the test windows: the "in sample" row.
     traceback : str or None
-        That of the first grid point that failed on a training window.
+        That of the first grid point that failed.
     """
 
     folds: pd.DataFrame
     parameters: tuple[str, ...]
+    params: dict[str, object]
     objective: str
+    train_bars: int
+    test_bars: int
     in_sample_params: dict[str, object]
     traceback: str | None
-
-
-class AccountWarning(OrderWarning):
-    """A result's `comparison` shows unfilled orders or insolvency."""
-
-
-def warn_of_account_problems(result: TradingResult) -> None:
-    """Issue an `AccountWarning` if the strategy's own run has unfilled orders or is insolvent."""
-    name = result.strategy_name
-    if unfilled_count := result.comparison["unfilled_count"].iloc[0]:
-        issue_warning(AccountWarning(f"{name}: {unfilled_count:,} of its orders went unfilled"))
-    if result.comparison["insolvent"].iloc[0]:
-        issue_warning(AccountWarning(f"{name} is insolvent from {result.insolvency_time}"))

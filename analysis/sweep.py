@@ -1,25 +1,32 @@
 """A strategy's metrics at every point of a parameter grid."""
 
-from typing import Unpack
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from math import isnan
+from typing import Unpack, cast
 
 import backtrader as bt
 import pandas as pd
 
-from btpinball.analysis.grid import Failure, Grid, GridRunner, GridValues, Metrics, PointEvaluator
-from btpinball.analysis.prices import Prices, check_read_options
-from btpinball.analysis.simulation import Progress, Simulator
-from btpinball.core.date_range import DateLike
-from btpinball.core.errors import Parameter, ParameterError
-from btpinball.data.reader import ReadOptions
-
-OBJECTIVES = (
-    "sharpe_ratio",
-    "total_return",
-    "annual_return",
-    "final_value",
-    "max_drawdown",
-    "win_rate",
+from btpinball.analysis.comparison import compute_baselines
+from btpinball.analysis.grid import GridRunner, Objective, add_objective, check_objective
+from btpinball.analysis.grid import find_best_point as find_best_point
+from btpinball.analysis.grid import rank_points as rank_points
+from btpinball.analysis.metrics import Account, Metrics
+from btpinball.analysis.parameters import Grid, GridValues, Params
+from btpinball.analysis.significance import (
+    BUY_AND_HOLD_LABEL,
+    SIGNIFICANCE_LEVEL,
+    describe_performance,
+    describe_row,
+    estimate_sharpe_ratio,
+    format_p_value,
 )
+from btpinball.analysis.simulation import Progress, Settings, Setup, Simulator, load_benchmark
+from btpinball.analysis.warning_collection import WarningCollector
+from btpinball.core.times import DateLike
+from btpinball.data.prices import Prices, ReadOptions, check_read_options, load_prices
+from btpinball.scoring.sharpe import SelectionTest
 
 
 def run_sweep(
@@ -27,30 +34,39 @@ def run_sweep(
     prices: Prices,
     grid: GridValues,
     *,
-    objective: str = "sharpe_ratio",
+    params: Params | None = None,
+    objective: Objective = "sharpe_ratio",
     n_jobs: int = -1,
     cash: float = 100_000,
     commission: float = 0.001,
+    slippage: float = 0.0,
+    setup: Setup | None = None,
+    benchmark: Prices | None = None,
     start: DateLike | None = None,
     end: DateLike | None = None,
     adjust: bool = True,
+    price_columns: Sequence[str] | None = None,
     progress: Progress | None = None,
     **options: Unpack[ReadOptions],
 ) -> pd.DataFrame:
-    """Backtest every combination of parameter values, in parallel.
+    """Backtest every point of a parameter grid, in parallel.
 
     Every point is scored over the same bars: those after the longest warm-up in the grid. The
     best point is chosen in sample, so its metrics are optimistic: see `run_walk_forward`.
 
     Parameters
     ----------
-    strategy, prices, cash, commission, start, end, adjust, **options
+    strategy, prices, cash, commission, slippage, setup, benchmark, start, end, adjust,\
+ price_columns, **options
         As in `run_backtest`.
-    grid : mapping
-        Each parameter's values. A single value fixes the parameter.
-    objective : str
-        The metric by which reports rank the points: "sharpe_ratio", "total_return",
-        "annual_return", "final_value", "win_rate", or "max_drawdown" (lowest first).
+    grid : mapping or list of mappings
+        Each parameter's values, for every combination of them, or a list of points.
+    params : mapping, optional
+        The parameters that are the same at every point.
+    objective : str or callable
+        What ranks the points: "sharpe_ratio", "sortino_ratio", "calmar_ratio", "total_return",
+        "annual_return", "final_value", "win_rate", "profit_factor" or "max_drawdown" (lowest
+        first). A function takes a point's metrics as a Series, and returns a number to maximize.
     n_jobs : int
         The number of joblib workers: -1 for all cores, 1 to stay in this process.
     progress : callable, optional
@@ -60,9 +76,13 @@ def run_sweep(
     -------
     DataFrame
         A row for each point, in grid order: the parameters, the metrics of `run_backtest`,
-        `unfilled_count`, `insolvent` and `error`. A point that raises an exception has it in
-        `error`, and no metrics. `attrs` has the `start` and `end` of the scored bars, and the
-        first failure's `traceback`.
+        `unfilled_count`, `insolvent`, `objective` if that is a function, `selection_p` and `error`.
+        `selection_p` is the p-value for a higher Sharpe ratio than buy-and-hold's, allowing for all
+        the points tried. A point that fails has the reason in `error`, and no metrics.
+
+        `attrs["summary"]` says whether the best point is more than luck. `attrs` also has the
+        `start` and `end` of the scored bars, the metrics of buy-and-hold and the benchmark in
+        `baselines`, the `warnings`, and the first failure's `traceback`.
 
     Raises
     ------
@@ -78,52 +98,90 @@ def run_sweep(
     0       7          0.20
     1      14          0.11
     """
-    points = Grid(strategy, grid)
-    check_objective(objective)
+    points, objective_column = Grid(strategy, grid, params), check_objective(objective)
+    settings = Settings(cash, commission, slippage, setup)
     check_read_options(run_sweep, options)
-    simulator = Simulator.load_prices(
-        strategy, prices, cash, commission, start, end, adjust, options
-    )
-    runner = GridRunner(PointEvaluator(strategy, points, simulator), n_jobs, progress)
-    first_index = runner.find_common_first_index()
-    [outcomes] = runner.evaluate_windows([(first_index, len(simulator.times))])
-    table = points.tabulate_points(range(points.point_count)).join(tabulate_outcomes(outcomes))
+    with WarningCollector(reissue=True) as issued:
+        loaded = load_prices(prices, adjust=adjust, price_columns=price_columns, **options)
+        benchmark_bars = load_benchmark(benchmark, adjust)
+        simulator = Simulator.select_range(strategy, loaded, settings, start, end)
+        runner = GridRunner(strategy, points, simulator, n_jobs)
+        timeline, cash = runner.timeline, float(runner.broker.startingcash)
+        accounts = compute_baselines(
+            runner.blank_run, runner.broker, timeline, cash, benchmark_bars
+        )
+        table, reasons = _tabulate_points(runner, objective, accounts[BUY_AND_HOLD_LABEL], progress)
+    bars_per_year = timeline.compute_bars_per_year()
+    baselines = {label: x.compute_metrics(bars_per_year) for label, x in accounts.items()}
+    failure_warnings = [runner.describe_failures()] if runner.failures else []
     table.attrs = {
         "kind": "sweep",
         "strategy": strategy.__name__,
-        "symbols": list(simulator.bars_by_symbol),
+        "symbols": [x.symbol for x in simulator.symbols],
         "parameters": points.columns,
-        "objective": objective,
-        "cash": simulator.cash,
-        "commission": simulator.commission,
-        "start": simulator.times[first_index].isoformat(),
-        "end": simulator.times[-1].isoformat(),
-        "traceback": next((x.traceback for x in outcomes if isinstance(x, Failure)), None),
+        # pandas copies `attrs` in every operation, and writes them to Parquet as JSON.
+        "params": {
+            name: value if isinstance(value, int | float | str | None) else repr(value)
+            for name, value in points.fixed_params.items()
+        },
+        "objective": objective_column,
+        "cash": cash,
+        "commission": float(commission),
+        "start": timeline.scored_times[0].isoformat(),
+        "end": timeline.times[-1].isoformat(),
+        "summary": _summarize_sweep(table, points, objective_column, baselines, reasons),
+        "baselines": baselines,
+        "warnings": list(map(str, [*issued, *failure_warnings])),
+        "traceback": runner.get_first_traceback(),
     }
     return table
 
 
-def check_objective(objective: str) -> None:
-    if objective not in OBJECTIVES:
-        raise ParameterError(
-            t"{Parameter('objective')} must be one of {', '.join(OBJECTIVES)}, got {objective!r}"
+def _tabulate_points(
+    runner: GridRunner, objective: Objective, buy_and_hold: Account, progress: Progress | None
+) -> tuple[pd.DataFrame, list[str | None]]:
+    """Return the sweep's table, and each point's reason for having no p-value."""
+    baseline, test = estimate_sharpe_ratio(buy_and_hold), SelectionTest()
+    window = runner.create_window(0, len(runner.timeline.scored_days))
+    rows, errors, reasons = [], [], []
+    with closing(runner.score_points([window], progress)) as scores:
+        for score in scores:
+            rows.append(add_objective(score.metrics[0], objective) if score.metrics else {})
+            errors.append(None if score.failure is None else score.failure.message)
+            reasons.append(score.missing_test_reason)
+            test.add_difference(score.estimate - baseline if score.estimate and baseline else None)
+    table = runner.grid.tabulate_points(range(len(rows))).join(pd.DataFrame(rows))
+    table["insolvent"] = table["insolvent"].eq(True)
+    return table.assign(selection_p=test.compute_p_values(), error=pd.array(errors, "str")), reasons
+
+
+def _summarize_sweep(
+    table: pd.DataFrame,
+    grid: Grid,
+    objective: str,
+    baselines: Mapping[str, Metrics],
+    reasons: list[str | None],
+) -> str:
+    if (index := cast(int | None, find_best_point(table, objective))) is None:
+        return "No point ranks first: each one failed, became insolvent or never held a position."
+    metrics = cast(Metrics, table.loc[index].to_dict())
+    measure = "the objective" if objective == "objective" else objective
+    point = grid.describe_point(index)
+    subject = f"Of {len(table):,} points tried, {point} ranks first by {measure}. It"
+    subject = subject if len(table) > 1 else f"The only point, {point},"
+    lines = [describe_performance(subject, metrics, defines_ratio=True)]
+    lines += [describe_row(label, baselines[label]) for label in reversed(list(baselines))]
+    if isnan(p_value := metrics["selection_p"]):
+        reason = reasons[index] or "it has no difference from buy-and-hold to measure"
+        lines.append(f"No test can tell this result from luck, because {reason}.")
+    elif metrics["sharpe_ratio"] <= baselines[BUY_AND_HOLD_LABEL]["sharpe_ratio"]:
+        lines.append(
+            "Even with hindsight, that point's Sharpe ratio is no higher than buy-and-hold's."
         )
-
-
-def tabulate_outcomes(outcomes: list[Metrics | Failure]) -> pd.DataFrame:
-    """Return the metric columns and `error` of a sweep."""
-    table = pd.DataFrame([{} if isinstance(x, Failure) else x for x in outcomes])
-    return table.assign(
-        insolvent=table["insolvent"].eq(True),
-        error=pd.array([x.message if isinstance(x, Failure) else None for x in outcomes], "str"),
-    )
-
-
-def rank_points(table: pd.DataFrame, objective: str) -> pd.DataFrame:
-    """Return the rows of a sweep that did not fail, best first.
-
-    Insolvent points come last. The total return breaks ties, as where `objective` is undefined.
-    """
-    keys = list(dict.fromkeys(["insolvent", objective, "total_return"]))
-    ascending = [key in ("insolvent", "max_drawdown") for key in keys]
-    return table[table["error"].isna()].sort_values(keys, ascending=ascending, kind="stable")
+    else:
+        verdict = "is unlikely to be luck" if p_value < SIGNIFICANCE_LEVEL else "could be luck"
+        lines.append(
+            f"That point's lead over buy-and-hold in Sharpe ratio {verdict}, allowing for the "
+            f"number of points tried ({format_p_value(p_value)})."
+        )
+    return "\n".join(lines)

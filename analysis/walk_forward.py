@@ -1,76 +1,76 @@
 """Parameters chosen on each training window, and traded on the window after it."""
 
-import warnings
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
-from itertools import pairwise
-from typing import Unpack
+from dataclasses import dataclass
+from itertools import groupby
+from math import nan
+from typing import NamedTuple, Unpack, cast
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
 
+from btpinball.analysis.comparison import compare_accounts, compute_baselines, list_account_problems
 from btpinball.analysis.grid import (
-    FOLD_COLUMNS,
-    Failure,
-    Grid,
     GridRunner,
-    GridValues,
-    PointEvaluator,
+    Objective,
     Window,
-    collect_new_garbage,
+    add_objective,
+    check_objective,
+    find_best_point,
+    rank_points,
 )
 from btpinball.analysis.metrics import Account
-from btpinball.analysis.prices import Prices, check_read_options
-from btpinball.analysis.results import (
-    BUY_AND_HOLD_LABEL,
-    IN_SAMPLE_LABEL,
-    OUT_OF_SAMPLE_LABEL,
-    WalkForwardResult,
-    warn_of_account_problems,
-)
-from btpinball.analysis.simulation import Params, Progress, Simulator
-from btpinball.analysis.sweep import check_objective, rank_points, tabulate_outcomes
-from btpinball.core.arrays import FloatArray
-from btpinball.core.date_range import DateLike
+from btpinball.analysis.parameters import FOLD_COLUMNS, Grid, GridValues, Params
+from btpinball.analysis.results import OPEN_STATUSES, WalkForwardResult
+from btpinball.analysis.significance import IN_SAMPLE_LABEL, OUT_OF_SAMPLE_LABEL
+from btpinball.analysis.simulation import Progress, Settings, Setup, Simulator, load_benchmark
+from btpinball.analysis.timeline import Timeline
+from btpinball.analysis.warning_collection import WarningCollector
+from btpinball.analysis.workers import collect_new_garbage
 from btpinball.core.errors import (
+    BtpinballError,
     BtpinballWarning,
     DataError,
-    OrderWarning,
     Parameter,
     ParameterError,
     issue_warning,
 )
+from btpinball.core.times import DateLike
 from btpinball.core.validation import check_count
-from btpinball.data.reader import ReadOptions
+from btpinball.data.prices import Prices, ReadOptions, check_read_options, load_prices
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.recording import get_orders, get_symbol, get_trades
+from btpinball.engine.ledger import list_fills, list_orders, list_unfilled_orders, sample_equity
+from btpinball.engine.recording import get_orders, get_trades
+from btpinball.engine.replay import Replay, Segment
 
-MIN_TRAIN_BARS = 3  # two returns, for a standard deviation
+MIN_TRAIN_BARS = 3  # A standard deviation needs two returns.
+RANKING_COLUMNS = ("total_return", "trade_count", "insolvent", "win_rate")
 
 
-class FailedPointWarning(BtpinballWarning):
-    """A grid point raised an exception on a training window, and could not be chosen."""
+class Choice(NamedTuple):
+    point_index: int
+    score: float
+
+
+class Holding(NamedTuple):
+    """A range of the scored bars, in which an account follows one point."""
+
+    point_index: int
+    first_index: int
+    stop_index: int
 
 
 @dataclass(frozen=True)
-class _Fold:
-    train: Window
-    test: Window  # its account starts at the close of the last training bar
+class HoldingRecord:
+    """What a point's run did during a `Holding`."""
 
-    def get_bounds(self, times: pd.DatetimeIndex) -> dict[str, object]:
-        indexes = [self.train[0], self.train[1] - 1, self.test[0] + 1, self.test[1] - 1]
-        return dict(zip(FOLD_COLUMNS, times[indexes], strict=True))
-
-
-@dataclass(frozen=True)
-class _Run:
-    """One window's trading."""
-
-    account: Account
-    trades: pd.DataFrame
-    orders: pd.DataFrame
-    bars_per_year: float
+    segment: Segment
+    initial_cash: float
+    unfilled_orders: list[tuple[float, str]]
+    open_orders: pd.DataFrame | None  # Only for a holding that ends on the last bar.
 
 
 def run_walk_forward(
@@ -80,31 +80,37 @@ def run_walk_forward(
     *,
     train_bars: int,
     test_bars: int,
-    objective: str = "sharpe_ratio",
+    params: Params | None = None,
+    objective: Objective = "sharpe_ratio",
     n_jobs: int = -1,
     cash: float = 100_000,
     commission: float = 0.001,
+    slippage: float = 0.0,
+    setup: Setup | None = None,
+    benchmark: Prices | None = None,
     start: DateLike | None = None,
     end: DateLike | None = None,
     adjust: bool = True,
+    price_columns: Sequence[str] | None = None,
     progress: Progress | None = None,
     **options: Unpack[ReadOptions],
 ) -> WalkForwardResult:
     """Choose parameters on each training window, and trade the next window with them.
 
-    The first training window starts after the longest warm-up in the grid, and the windows advance
-    by `test_bars`. A test window may place its first order at its training window's last close.
-    It closes its positions at its own last close and pays the commission, and the next window
-    starts with the cash that is left.
+    Each point runs once over all the bars, and a training window is a slice of that run. The first
+    starts after the longest warm-up in the grid, and the windows advance by `test_bars`. In each
+    test window one account holds the chosen point's positions, scaled to its own equity. Where the
+    choice changes, it trades to the new positions at the next open, and pays the broker's costs.
 
     Parameters
     ----------
-    strategy, prices, grid, n_jobs, cash, commission, start, end, adjust, progress, **options
+    strategy, prices, grid, params, n_jobs, cash, commission, slippage, setup, benchmark, start,\
+ end, adjust, price_columns, progress, **options
         As in `run_sweep`.
     train_bars, test_bars : int
         The bars in each training window and each test window. The last test window may be shorter.
-    objective : str
-        The metric that chooses the parameters, as in `run_sweep`.
+    objective : str or callable
+        What chooses the parameters, as in `run_sweep`.
 
     Returns
     -------
@@ -128,164 +134,193 @@ def run_walk_forward(
     1    2009-08-25   0.5
     2    2011-08-18   0.5
     """
-    points = Grid(strategy, grid)
-    check_objective(objective)
+    points, objective_column = Grid(strategy, grid, params), check_objective(objective)
+    settings, name = Settings(cash, commission, slippage, setup), strategy.__name__
     train_bars = check_count("train_bars", train_bars)
     test_bars = check_count("test_bars", test_bars)
-    check_read_options(run_walk_forward, options)
-    simulator = Simulator.load_prices(
-        strategy, prices, cash, commission, start, end, adjust, options
-    )
-    runner = GridRunner(PointEvaluator(strategy, points, simulator), n_jobs, progress)
-    bar_count = len(simulator.times)
-    folds = _plan_folds(runner.find_common_first_index(), bar_count, train_bars, test_bars)
-    first_index = folds[0].test[0]
-    joined_window = (first_index, bar_count)
-    choices, failure = _choose_points(runner, [*(x.train for x in folds), joined_window], objective)
-    hindsight_point = points.get_point(choices.pop()[0])
-
-    runs, fold_rows, fold_cash = [], [], simulator.cash
-    for fold, (point_index, train_score) in zip(folds, choices, strict=True):
-        point = points.get_point(point_index)
-        with collect_new_garbage():
-            runs.append(run := _trade_window(simulator, strategy, point, fold.test, fold_cash))
-        fold_rows.append(
-            fold.get_bounds(simulator.times)
-            | dict(zip(points.columns, point.values(), strict=True))
-            | {f"train_{objective}": train_score}
-            | run.account.compute_metrics(run.bars_per_year)
-        )
-        fold_cash = float(run.account.equity[-1])
-        if run.account.equity.min() <= 0:
-            break
-
-    in_sample = _trade_window(simulator, strategy, hindsight_point, joined_window, simulator.cash)
-    cash = float(runs[0].account.equity[0])
-    accounts = {
-        OUT_OF_SAMPLE_LABEL: _join_accounts([run.account for run in runs], bar_count - first_index),
-        IN_SAMPLE_LABEL: in_sample.account,
-        BUY_AND_HOLD_LABEL: simulator.compute_buy_and_hold(strategy, first_index, cash),
-    }
-    result = WalkForwardResult(
-        strategy_name=strategy.__name__,
-        **simulator.compare_accounts(accounts, first_index),
-        trades=pd.concat([run.trades for run in runs], ignore_index=True),
-        orders=pd.concat([run.orders for run in runs], ignore_index=True),
-        folds=pd.DataFrame(fold_rows, pd.RangeIndex(1, len(runs) + 1, name="fold")),
-        parameters=tuple(points.columns),
-        objective=objective,
-        in_sample_params=hindsight_point,
-        traceback=None if failure is None else failure.traceback,
-    )
-    warn_of_account_problems(result)
-    return result
-
-
-def _plan_folds(first_index: int, bar_count: int, train_bars: int, test_bars: int) -> list[_Fold]:
     if train_bars < MIN_TRAIN_BARS:
         raise ParameterError(
             t"{Parameter('train_bars')} must be at least {MIN_TRAIN_BARS}, got {train_bars}"
         )
-    if first_index + train_bars >= bar_count:
-        raise DataError(
-            t"{Parameter('train_bars')} is {train_bars:,}, and only {bar_count - first_index:,} "
-            t"bars follow the warm-up, which leaves none to test on"
+    check_read_options(run_walk_forward, options)
+    with WarningCollector(reissue=True) as issued:
+        loaded = load_prices(prices, adjust=adjust, price_columns=price_columns, **options)
+        benchmark_bars = load_benchmark(benchmark, adjust)
+        simulator = Simulator.select_range(strategy, loaded, settings, start, end)
+        runner = GridRunner(strategy, points, simulator, n_jobs)
+        train_windows, test_windows = _plan_windows(runner, train_bars, test_bars)
+        joined = runner.create_window(train_bars - 1, test_windows[-1].stop_index)
+        timeline = runner.timeline.score_from(runner.timeline.first_index + joined.first_index)
+        *choices, hindsight = _choose_points(runner, [*train_windows, joined], objective, progress)
+        holdings = _merge_holdings(choices, test_windows)
+        in_sample = Holding(hindsight.point_index, joined.first_index, joined.stop_index)
+        records = _record_holdings(runner, [*holdings, in_sample])
+        replay, account = _replay_records(simulator, timeline, [records[x] for x in holdings])
+        with WarningCollector(reissue=False):
+            _, in_sample_account = _replay_records(simulator, timeline, [records[in_sample]])
+        cash = float(account.equity[0])
+        accounts = {OUT_OF_SAMPLE_LABEL: account, IN_SAMPLE_LABEL: in_sample_account}
+        accounts |= compute_baselines(
+            runner.blank_run, replay.broker, timeline, cash, benchmark_bars
         )
-    return [
-        _Fold((index - train_bars, index), (index - 1, min(index + test_bars, bar_count)))
-        for index in range(first_index + train_bars, bar_count, test_bars)
-    ]
+        own, *others = list_account_problems(name, accounts, timeline, offers_fractions=False)
+        for warning in own:
+            issue_warning(warning)
+    subject = f"Out of sample, with parameters chosen only on earlier bars, {name}"
+    return WalkForwardResult(
+        strategy_name=name,
+        commission=float(commission),
+        **compare_accounts(subject, replay, accounts, timeline),
+        trades=get_trades(replay),
+        orders=_tabulate_orders(replay, records[holdings[-1]]),
+        warnings=tuple(warning.message for group in (issued, *others) for warning in group),
+        folds=_tabulate_folds(runner, train_windows, test_windows, choices, account, objective),
+        parameters=tuple(points.columns),
+        params=points.fixed_params,
+        objective=objective_column,
+        train_bars=train_bars,
+        test_bars=test_bars,
+        in_sample_params=points.get_point(hindsight.point_index),
+        traceback=runner.get_first_traceback(),
+    )
+
+
+def _plan_windows(
+    runner: GridRunner, train_bars: int, test_bars: int
+) -> tuple[list[Window], list[Window]]:
+    """Return the training windows and the test windows, which start at their last closes."""
+    bar_count = len(runner.timeline.scored_days)
+    if not (indexes := range(train_bars, bar_count, test_bars)):
+        raise DataError(
+            t"{Parameter('train_bars')} is {train_bars:,}, and only {bar_count:,} bars follow the "
+            t"warm-up, which leaves none to test on"
+        )
+    return (
+        [runner.create_window(index - train_bars, index) for index in indexes],
+        [runner.create_window(index - 1, min(index + test_bars, bar_count)) for index in indexes],
+    )
 
 
 def _choose_points(
-    runner: GridRunner, windows: list[Window], objective: str
-) -> tuple[list[tuple[int, float]], Failure | None]:
-    """Return the index and the objective of each window's best point, and the first failure."""
-    choices = []
-    failures: dict[int, Failure] = {}
-    with closing(runner.evaluate_windows(windows)) as outcomes_by_window:
-        for outcomes in outcomes_by_window:
-            scores = rank_points(tabulate_outcomes(outcomes), objective)[objective]
-            choices.append((int(scores.index[0]), float(scores.iloc[0])))
-            failures |= {i: x for i, x in enumerate(outcomes) if isinstance(x, Failure)}
-    if not failures:
-        return choices, None
-    grid, index = runner.evaluator.grid, min(failures)
-    issue_warning(
-        FailedPointWarning(
-            f"{len(failures):,} of {grid.point_count:,} points failed on some window, and were "
-            f"left out of it. The first is {grid.get_point(index)}: {failures[index].message}"
+    runner: GridRunner, windows: list[Window], objective: Objective, progress: Progress | None
+) -> list[Choice]:
+    """Return each window's best point. Where none may be best, the previous choice stays."""
+    column = check_objective(objective)
+    columns = list(dict.fromkeys([column, *RANKING_COLUMNS]))
+    values = np.full((len(windows), runner.grid.point_count, len(columns)), nan)
+    with closing(runner.score_points(windows, progress)) as scores:
+        for point_index, score in enumerate(scores):
+            for window_index, metrics in enumerate(score.metrics):
+                metrics = add_objective(metrics, objective)
+                values[window_index, point_index] = [metrics[name] for name in columns]
+    choices: list[Choice] = []
+    undecided_count = 0
+    for window_index, rows in enumerate(values):
+        table = pd.DataFrame(rows, columns=columns).assign(error=None).dropna(subset="trade_count")
+        if (index := find_best_point(table, column)) is None:
+            undecided_count += window_index < len(windows) - 1
+            can_stay = choices and choices[-1].point_index in table.index
+            index = choices[-1].point_index if can_stay else rank_points(table, column).index[0]
+        choices.append(Choice(cast(int, index), rows[cast(int, index), 0]))
+    if runner.failures:
+        issue_warning(runner.describe_failures())
+    if undecided_count:
+        issue_warning(
+            BtpinballWarning(
+                t"no point held a position and stayed solvent in {undecided_count:,} of "
+                t"{len(windows) - 1:,} training windows, so those folds keep the previous "
+                t"parameters, or start with the grid's first: raise {Parameter('train_bars')}"
+            )
         )
-    )
-    return choices, failures[index]
+    return choices
 
 
-def _trade_window(
-    simulator: Simulator, strategy: type[bt.Strategy], params: Params, window: Window, cash: float
-) -> _Run:
-    """Trade on `window`, and close the positions unless it ends on the last bar."""
-    first_index, stop_index = window
-    truncated = simulator.truncate(stop_index)
-    with warnings.catch_warnings(action="ignore", category=OrderWarning):
-        finished = truncated.run_strategy(strategy, params, first_index, cash=cash)
-    run = _Run(
-        truncated.get_account(finished, first_index),
-        get_trades(finished),
-        get_orders(finished),
-        truncated.compute_bars_per_year(first_index),
-    )
-    if stop_index == len(simulator.times):
-        return run
-    return _close_positions(run, finished, truncated.times[-1])
+def _merge_holdings(choices: list[Choice], test_windows: list[Window]) -> list[Holding]:
+    """Return a holding for each run of consecutive folds that choose the same point."""
+    holdings = []
+    folds = zip(choices, test_windows, strict=True)
+    for point_index, group in groupby(folds, key=lambda fold: fold[0].point_index):
+        windows = [window for _, window in group]
+        holdings.append(Holding(point_index, windows[0].first_index, windows[-1].stop_index))
+    return holdings
 
 
-def _close_positions(run: _Run, finished: Strategy, time: pd.Timestamp) -> _Run:
-    """Return `run` as it is after a market-on-close order for each position, on its last bar."""
-    trades, equity, orders = run.trades.copy(), run.account.equity.copy(), [run.orders]
-    for feed in finished.datas:
-        position, symbol = finished.getposition(feed), get_symbol(feed)
-        if not position.size:
-            continue
-        scheme, price = finished.broker.getcommissioninfo(feed), feed.close[0]
-        commission = scheme.getcommission(position.size, price)
-        equity[-1] -= commission
-        is_open = (trades["symbol"] == symbol) & trades["exit_time"].isna()
-        sizes = trades.loc[is_open, "size"]
-        shares = sizes / sizes.sum()  # there are several if the strategy uses `tradeid`
-        profit = scheme.profitandloss(position.size, position.price, price)
-        trades.loc[is_open, "commission"] += shares * commission
-        trades.loc[is_open, "profit"] += shares * (profit - commission)
-        trades.loc[is_open, "exit_time"] = time
-        # The mean exit price includes any earlier partial exit.
-        gain = (trades["profit"] + trades["commission"]) / (sizes * scheme.p.mult)
-        trades.loc[is_open, "exit_price"] = trades["entry_price"] + gain
-        order = {"symbol": symbol, "created_time": time, "type": "Close", "size": -position.size}
-        fill = {"fill_time": time, "fill_size": -position.size, "fill_price": price}
-        row = order | {"status": "Completed"} | fill | {"commission": commission}
-        orders.append(pd.DataFrame([row]).astype(run.orders.dtypes))
-    profits = trades["profit"].to_numpy()[trades["exit_time"].notna()]
-    account = replace(run.account, equity=equity, trade_profits=profits)
-    return replace(run, account=account, trades=trades, orders=pd.concat(orders, ignore_index=True))
+def _record_holdings(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, HoldingRecord]:
+    """Run each chosen point once more, in this process, and keep what it did in its holdings."""
+    holdings_by_point, records = defaultdict(list), {}
+    for holding in holdings:
+        holdings_by_point[holding.point_index].append(holding)
+    for point_holdings in holdings_by_point.values():
+        with collect_new_garbage(), WarningCollector(reissue=False):
+            records |= _record_point(runner, point_holdings)
+    return records
 
 
-def _join_accounts(accounts: list[Account], bar_count: int) -> Account:
-    """Chain accounts that share their boundary bars. After an insolvency, nothing changes."""
+def _record_point(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, HoldingRecord]:
+    point_index, all_days = holdings[0].point_index, runner.timeline.scored_days
+    # A point that fails after its last holding is run only that far.
+    stop_index = max(x.stop_index for x in holdings) if point_index in runner.failures else None
+    try:
+        finished = runner.evaluator.run_point(point_index, runner.timeline.first_index, stop_index)
+    except SystemExit as error:
+        point = runner.grid.describe_point(point_index)
+        raise BtpinballError(f"the chosen point {point} calls sys.exit in a test window") from error
+    fills, unfilled_orders, records = list_fills(finished), list_unfilled_orders(finished), {}
+    for holding in holdings:
+        days, open_orders = all_days[holding.first_index : holding.stop_index], None
+        if holding.stop_index == len(all_days):
+            orders = get_orders(finished)
+            open_orders = orders[orders["status"].isin(OPEN_STATUSES)]
+        records[holding] = HoldingRecord(
+            Segment.from_strategy(finished, fills, days),
+            float(sample_equity(finished, all_days[:1])[0]),
+            [order for order in unfilled_orders if days[0] <= order[0] < days[-1]],
+            open_orders,
+        )
+    return records
 
-    def join_series(name: str) -> FloatArray:
-        first, *others = (getattr(account, name) for account in accounts)
-        joined = np.concatenate([first, *(values[1:] for values in others)])
-        return np.pad(joined, (0, bar_count - len(joined)), "edge")
 
-    # A strategy that sets or adds its own cash does so again in each window, which is no gain.
-    deposits, index = join_series("deposits"), 1
-    for previous, account in pairwise(accounts):
-        index += len(previous.equity) - 1
-        deposits[index] += account.equity[0] - previous.equity[-1]
-    return Account(
-        equity=join_series("equity"),
-        deposits=deposits,
-        exposure=join_series("exposure"),
-        trade_profits=np.concatenate([account.trade_profits for account in accounts]),
-        trade_count=sum(account.trade_count for account in accounts),
-        unfilled_count=sum(account.unfilled_count for account in accounts),
-    )
+def _replay_records(
+    simulator: Simulator, timeline: Timeline, records: list[HoldingRecord]
+) -> tuple[Strategy, Account]:
+    """Run one account through `records`. The points' unfilled orders count as its own."""
+    segments, cash = [record.segment for record in records], records[0].initial_cash
+    replay = simulator.run_internal_strategy(Replay, segments=segments, cash=cash)
+    unfilled_orders = [order for record in records for order in record.unfilled_orders]
+    return replay, Account.from_strategy(replay, timeline.scored_days, unfilled_orders)
+
+
+def _tabulate_orders(replay: Strategy, last_record: HoldingRecord) -> pd.DataFrame:
+    """Return the account's own orders, and those that the last point has open at the end."""
+    orders, open_orders = get_orders(replay), last_record.open_orders
+    assert open_orders is not None
+    types = [order.info.get("order_type", order.getordername()) for order in list_orders(replay)]
+    orders["type"] = pd.array(types, "str")
+    if open_orders.empty or replay.broker.getvalue() <= 0:
+        return orders
+    sizes = [float(replay.scale_size(size)) for size in open_orders["size"]]
+    return pd.concat([orders, open_orders.assign(size=sizes)], ignore_index=True)
+
+
+def _tabulate_folds(
+    runner: GridRunner,
+    train_windows: list[Window],
+    test_windows: list[Window],
+    choices: list[Choice],
+    account: Account,
+    objective: Objective,
+) -> pd.DataFrame:
+    """Return a row for each fold, up to the one in which `account` becomes insolvent."""
+    times, offset = runner.timeline.scored_times, test_windows[0].first_index
+    bounds, rows = [], []
+    for train, test, choice in zip(train_windows, test_windows, choices, strict=True):
+        bounds.append([train.first_index, test.first_index, train.stop_index, test.stop_index - 1])
+        fold = account.select_bars(test.first_index - offset, test.stop_index - offset)
+        metrics = add_objective(fold.compute_metrics(test.bars_per_year), objective)
+        rows.append({f"train_{check_objective(objective)}": choice.score} | metrics)
+        if fold.is_insolvent:
+            break
+    dates = {name: times[x] for name, x in zip(FOLD_COLUMNS, np.transpose(bounds), strict=True)}
+    points = runner.grid.tabulate_points(choice.point_index for choice in choices[: len(rows)])
+    folds = pd.concat([pd.DataFrame(dates), points, pd.DataFrame(rows)], axis="columns")
+    return folds.set_axis(pd.RangeIndex(1, len(rows) + 1, name="fold"))

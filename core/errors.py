@@ -122,6 +122,10 @@ class OrderWarning(BtpinballWarning):
     """An order was not placed or not filled, or the account is insolvent."""
 
 
+class FailedPointWarning(BtpinballWarning):
+    """A point of a parameter grid raised an exception, or ended its worker."""
+
+
 def issue_warning(warning: BtpinballWarning) -> None:
     """Issue `warning` against the first stack frame outside this package."""
     warnings.warn(warning, skip_file_prefixes=(_PACKAGE_DIRECTORY,))

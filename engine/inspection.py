@@ -1,73 +1,114 @@
-"""What backtrader keeps private about a strategy: its warm-up."""
+"""Where a strategy's warm-up ends, and runs that stop as soon as that is known."""
 
-from collections.abc import Mapping, Sequence
+from math import inf
 
 import backtrader as bt
-import pandas as pd
+import numpy as np
 
-from btpinball.engine.adapter.introspection import disable_runonce
-from btpinball.engine.feed.aliases import Feed, Strategy
-from btpinball.engine.feed_times import convert_to_feed_times
-from btpinball.engine.recording import get_recorder
+from btpinball.engine.execution import disable_runonce_if_short as disable_runonce_if_short
+from btpinball.engine.execution import get_feed_warmups
+from btpinball.engine.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.indicator_cache import IndicatorCache
+from btpinball.engine.ledger import (
+    get_step_days,
+    list_orders,
+    list_symbol_feeds,
+)
+from btpinball.engine.runner_cerebro import RunnerCerebro
+
+# The methods in which a strategy can place an order before its first `next`.
+EARLY_HOOKS = ("prenext", "prenext_open", "notify_timer")
 
 
-def get_warmup_length(strategy: Strategy) -> int:
-    """Return the number of bars that the indicators need before the first `next`.
+def list_warmups(strategy: Strategy) -> list[tuple[Feed, int]]:
+    """Return each feed, with the number of its bars that the first `next` needs."""
+    return list(zip(strategy.datas, get_feed_warmups(strategy), strict=True))
 
-    With several feeds it is the largest of their counts, each in its own bars.
+
+def find_bar_day(feed: Feed, bar_count: int) -> float:
+    """Return the step day on which `feed` reaches `bar_count` bars, or infinity."""
+    days = get_step_days(feed)
+    return float(days[bar_count - 1]) if bar_count <= len(days) else inf
+
+
+def find_earliest_warm_day(strategy: Strategy) -> float:
+    """Return the day on which the first symbol has enough bars for any of the indicators."""
+    bar_count = max(count for _, count in list_warmups(strategy))
+    return min(find_bar_day(feed, bar_count) for feed in list_symbol_feeds(strategy))
+
+
+def find_first_days(strategy: Strategy) -> tuple[float, float]:
+    """Return the day of the first `next`, and the first day of trading if it is before that.
+
+    A strategy that trades earlier does so from the first symbol's warm-up, or from its first order
+    if that is earlier still. A day that never comes is infinite.
     """
-    recorder = get_recorder(strategy)
-    return int(max(strategy._minperiods if recorder is None else recorder.min_periods)) - 1
+    next_day = max(find_bar_day(*warmup) for warmup in list_warmups(strategy))
+    orders = list_orders(strategy) if can_trade_early(type(strategy)) else []
+    order_day = min((order.created.dt for order in orders), default=inf)
+    if order_day < next_day or not getattr(strategy, "waits_for_all_feeds", True):
+        return next_day, min(order_day, next_day, find_earliest_warm_day(strategy))
+    return next_day, inf
 
 
-def get_first_tradable_time(strategy: Strategy) -> pd.Timestamp | None:
-    """Return the time of the bar that gets `nextstart`, or None if the bars end before it."""
-    if (recorder := get_recorder(strategy)) is not None:
-        day = recorder.first_tradable_day
-    else:
-        requirements = list(zip(strategy.datas, strategy._minperiods, strict=True))
-        if any(feed.buflen() < bar_count for feed, bar_count in requirements):
-            return None
-        day = max(feed.datetime.array[bar_count - 1] for feed, bar_count in requirements)
-    return None if day is None else convert_to_feed_times([day], strategy.data)[0]
+def find_late_feed(strategy: Strategy) -> Feed | None:
+    """Return the feed that the first `next` waits for, if it starts after another symbol."""
+    feed, _ = max(list_warmups(strategy), key=lambda warmup: find_bar_day(*warmup))
+    days = get_step_days(feed)
+    first_day = min(find_bar_day(x, 1) for x in list_symbol_feeds(strategy))
+    # A coarse feed's first bar arrives up to one of its periods after a finer feed's.
+    period = np.median(np.diff(days[:100])) if len(days) > 1 else 0
+    return feed if not feed._clone and find_bar_day(feed, 1) - period > first_day else None
 
 
-class _StrategyStarted(Exception):
-    """Ends a run before its first bar, so that the strategy's `stop` is not called."""
+def can_trade_early(strategy: type[bt.Strategy]) -> bool:
+    """Return whether the class can place an order before its first `next`."""
+    return any(getattr(strategy, x) is not getattr(bt.Strategy, x) for x in EARLY_HOOKS)
 
 
-class _SetupCerebro(bt.Cerebro):
+class _WarmupKnown(Exception):
+    """Ends a run, so that the strategy's `stop` is not called."""
+
+
+class _WarmupProbe(bt.Analyzer):
+    """Ends the run at the first order or the first `next`."""
+
+    def notify_order(self, order: Order) -> None:
+        if order.status != order.Rejected:
+            raise _WarmupKnown
+
+    def prenext(self) -> None:
+        """Do nothing. An analyzer's default calls `next`."""
+
+    def next(self) -> None:
+        raise _WarmupKnown
+
+
+class SimulationCerebro(RunnerCerebro):
+    """A `RunnerCerebro` that can reuse indicators from other runs, and run only the warm-up."""
+
+    indicator_cache: IndicatorCache | None = None
+    _is_probing = False
+
+    def run_warmup(self) -> list[Strategy]:
+        """Run only as many bars as `find_first_days` needs, which for most strategies is none."""
+        self.remove_listeners()
+        self.addanalyzer(_WarmupProbe)
+        self._is_probing = True
+        try:
+            return list(self.run())
+        except _WarmupKnown:
+            return list(self.runningstrats)
+
+    def remove_listeners(self) -> None:
+        """Remove the analyzers and writers, for a run whose output no user sees."""
+        self.analyzers, self.writers, self.p.writer = [], [], False
+
     def _runonce(self, runstrats: list[Strategy]) -> None:
-        raise _StrategyStarted
-
-    _runnext = _runonce
-
-
-def build_strategy(
-    strategy_class: type[bt.Strategy],
-    feeds: Sequence[Feed],
-    params: Mapping[str, object] | None = None,
-) -> Strategy | None:
-    """Run a strategy's `__init__` and `start` on preloaded feeds, and no bar.
-
-    That validates `params`, and lets `get_warmup_length` and `get_first_tradable_time` be read
-    at little cost. The feeds cannot be run afterwards. The result is None if the strategy raises
-    `bt.StrategySkipError`.
-    """
-    cerebro = _SetupCerebro(stdstats=False)
-    for feed in feeds:
-        cerebro.adddata(feed)
-    cerebro.addstrategy(strategy_class, **params or {})
-    try:
-        cerebro.run()
-    except _StrategyStarted:
-        [strategy] = cerebro.runningstrats
-        return strategy
-    return None
-
-
-def disable_runonce_if_short(strategy: Strategy) -> None:
-    """Run bar by bar if a feed is shorter than its warm-up, where stock `once` methods crash."""
-    requirements = zip(strategy.datas, strategy._minperiods, strict=True)
-    if any(feed.buflen() < bar_count for feed, bar_count in requirements):
-        disable_runonce(strategy)
+        [strategy] = runstrats
+        waits = getattr(strategy, "waits_for_all_feeds", True)
+        if self._is_probing and not (waits and can_trade_early(type(strategy))):
+            raise _WarmupKnown
+        if self.indicator_cache is not None:
+            self.indicator_cache.attach_indicators(strategy)
+        super()._runonce(runstrats)

@@ -1,21 +1,30 @@
 """A finished strategy's equity, exposure, orders and trades, as pandas objects.
 
-Times are on the first feed's clock: in its zone, if it has one.
+Times are in the first feed's time zone, if it has one.
 """
 
 from collections import defaultdict
-from math import inf, nan
-from operator import attrgetter
+from collections.abc import Iterator
+from math import isclose, nan
 
 import backtrader as bt
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from btpinball.core.arrays import FloatArray
-from btpinball.engine.equity_recorder import Recorder
-from btpinball.engine.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed.aliases import Strategy
+from btpinball.engine.feed.sources import get_symbol as get_symbol
 from btpinball.engine.feed_times import convert_to_feed_times
+from btpinball.engine.ledger import (
+    compute_notional_values,
+    get_accrued_interest,
+    get_recorded_equity,
+    iterate_executions,
+    list_deposits,
+    list_fills,
+    list_orders,
+)
+from btpinball.engine.ledger import get_recorder as get_recorder
 
 ORDER_COLUMNS = {
     "symbol": "str",
@@ -38,16 +47,9 @@ TRADE_COLUMNS = {
     "bar_count": "int",
     "commission": "float",
     "profit": "float",
+    "unrealized_profit": "float",
+    "return": "float",
 }
-
-
-def get_recorder(strategy: Strategy) -> Recorder | None:
-    return next((x for x in strategy._slave_analyzers if isinstance(x, Recorder)), None)
-
-
-def get_symbol(feed: Feed) -> str:
-    """Return the feed's name or, where it has none, `data0`, `data1` and so on."""
-    return str(feed._name or f"data{feed._id - 1}")
 
 
 def get_equity(strategy: Strategy) -> pd.Series[float] | None:
@@ -64,20 +66,12 @@ def get_equity(strategy: Strategy) -> pd.Series[float] | None:
     Series or None
         Values by time, or None if nothing recorded them.
     """
-    if (recorder := get_recorder(strategy)) is not None:
-        return _build_series(strategy, recorder.days, recorder.values, "equity")
-    bar_count, days = len(strategy), strategy.lines.datetime.array
-    for observer in strategy.getobservers():
-        is_value_observer = isinstance(observer, bt.observers.Broker | bt.observers.Value)
-        # In fund mode it holds the value of one share, and with exactbars only the last bars.
-        if is_value_observer and not observer._fundmode and len(days) >= bar_count:
-            values = np.array(observer.lines.value.array)[:bar_count]
-            return _build_series(strategy, np.array(days)[:bar_count], values, "equity")
-    return None
+    recorded = get_recorded_equity(strategy)
+    return None if recorded is None else _build_series(strategy, *recorded, "equity")
 
 
 def get_exposure(strategy: Strategy) -> pd.Series[float] | None:
-    """Return the gross value of the positions over the equity, at the close of each bar.
+    """Return the notional value of the positions over the equity, at the close of each bar.
 
     Parameters
     ----------
@@ -87,59 +81,39 @@ def get_exposure(strategy: Strategy) -> pd.Series[float] | None:
     Returns
     -------
     Series or None
-        Ratios by time, or None unless `btpinball.Cerebro` ran the strategy. Short positions
-        count as positive, and futures at their margin. It is NaN for a position held with no
-        equity.
+        Ratios by time. Short positions count as positive, and futures at their price times their
+        multiplier. It is NaN for a position held with no equity. The result is None if nothing
+        recorded the equity, or `exactbars` discarded the prices.
     """
-    if (recorder := get_recorder(strategy)) is None:
+    if (recorded := get_recorded_equity(strategy)) is None or strategy.cerebro.p.exactbars > 0:
         return None
-    gross_values, values = np.array(recorder.gross_values), np.array(recorder.values)
-    ratios = np.where(gross_values == 0, 0.0, gross_values / np.where(values > 0, values, nan))
-    return _build_series(strategy, recorder.days, ratios, "exposure")
+    days, equity = recorded
+    values = compute_notional_values(strategy, list_fills(strategy), days)
+    ratios = np.where(values == 0, 0.0, values / np.where(equity > 0, equity, nan))
+    return _build_series(strategy, days, ratios, "exposure")
 
 
-def get_deposits(strategy: Strategy) -> pd.Series[float]:
-    """Return the `broker.add_cash` amounts, by the first bar whose equity includes them."""
-    recorder = get_recorder(strategy)
-    if recorder is None or not recorder.deposits:
+def get_deposits(strategy: Strategy) -> pd.Series[float] | None:
+    """Return the cash added during the run, by the first bar whose equity includes it.
+
+    Only `btpinball.Cerebro` records that. Under another cerebro the result is None if the trades
+    do not explain the change in equity.
+    """
+    recorded, deposits = get_recorded_equity(strategy), list_deposits(strategy)
+    if recorded is not None and deposits is None:
+        equity, trades = recorded[1], get_trades(strategy)
+        profit = trades["profit"].sum() + trades["unrealized_profit"].sum()
+        if len(equity) and not isclose(equity[0] + profit, equity[-1], rel_tol=1e-7):
+            return None
+    if recorded is None or not deposits:
         return _build_series(strategy, [], [], "deposit")
-    deposit_days, amounts = zip(*recorder.deposits, strict=True)
-    days = np.array(recorder.days)
-    bar_days = days[np.minimum(days.searchsorted(deposit_days), len(days) - 1)]
+    days, (deposit_days, amounts) = recorded[0], zip(*deposits, strict=True)
+    bar_days = days[days.searchsorted(deposit_days).clip(max=len(days) - 1)]
     return _build_series(strategy, bar_days, amounts, "deposit").groupby("time").sum()
 
 
-def get_trade_profits(strategy: Strategy) -> tuple[FloatArray, int]:
-    """Return the closed trades' profits after commission, and the number of trades, open or not."""
-    trades = [
-        trade
-        for trades_by_id in strategy._trades.values()
-        for trades in trades_by_id.values()
-        for trade in trades
-        if trade.status != trade.Created
-    ]
-    return np.array([trade.pnlcomm for trade in trades if trade.isclosed], float), len(trades)
-
-
-def count_unfilled_orders(strategy: Strategy) -> int:
-    """Count the orders that the broker rejected, for lack of cash or otherwise."""
-    statuses = (bt.Order.Margin, bt.Order.Rejected)
-    return sum(order.status in statuses for order in _list_orders(strategy))
-
-
-def _list_orders(strategy: Strategy) -> list[Order]:
-    """List each order's last notification, but for those rejected before Cerebro's `start`."""
-    # The broker forgets its orders when optstrategy starts the next run.
-    orders = {order.ref: order for order in strategy._orders}.values()
-    recorder = get_recorder(strategy)
-    start_day = -inf if recorder is None else recorder.p.start_day
-    rejected = bt.Order.Rejected
-    listed = [x for x in orders if x.status != rejected or x.executed.dt >= start_day]
-    return sorted(listed, key=attrgetter("ref"))
-
-
 def get_orders(strategy: Strategy) -> pd.DataFrame:
-    """Return a row for each order that the strategy was notified of, in its last state.
+    """Return a row for each order in its last state, those of the last bar included.
 
     Parameters
     ----------
@@ -151,12 +125,12 @@ def get_orders(strategy: Strategy) -> pd.DataFrame:
     DataFrame
         `symbol`, `created_time`, `type` (such as "Market"), `size` (negative for a sale),
         `status` (such as "Completed" or "Margin"), and the last `fill_time`, total `fill_size`,
-        mean `fill_price` and `commission`. The time and price are absent where nothing filled.
+        mean `fill_price` and `commission`. The time and price are missing where nothing filled.
     """
     symbols = {id(feed): get_symbol(feed) for feed in strategy.datas}
     type_names, status_names = bt.Order.ExecTypes, bt.Order.Status
     rows = []
-    for order in _list_orders(strategy):
+    for order in list_orders(strategy):
         created, executed = order.created, order.executed
         rows.append(
             (
@@ -186,58 +160,66 @@ def get_trades(strategy: Strategy) -> pd.DataFrame:
     -------
     DataFrame
         `symbol`, `entry_time`, `exit_time`, `size` (all units entered, negative for a short),
-        mean `entry_price` and `exit_price`, `bar_count`, `commission`, and the realised `profit`
-        after commission. A trade that is still open has no exit time or price.
+        mean `entry_price` and `exit_price`, `bar_count`, `commission` (with interest), the realized
+        `profit` after commission, the `unrealized_profit` at the last close, and `return`: both
+        profits over the notional value entered. An open trade has no exit time or price.
     """
-    fills_by_key = _group_fills(strategy)
+    parts_by_key, interest_by_feed = _group_executions(strategy), get_accrued_interest(strategy)
     rows = []
     for feed, trades_by_id in strategy._trades.items():
-        symbol = get_symbol(feed)
-        for trade_id, trades in trades_by_id.items():
-            fills = iter(fills_by_key[id(feed), trade_id])
-            for trade in trades:
-                held_size = entry_size = entry_value = exit_value = 0.0
-                for size, price in fills:
-                    if size * held_size >= 0:
-                        entry_size += size
-                        entry_value += size * price
-                    else:
-                        exit_value -= size * price
-                    if not (held_size := held_size + size):
-                        break
-                if not entry_size:
-                    continue
-                is_closed = trade.isclosed
-                rows.append(
-                    (
-                        symbol,
-                        trade.dtopen,
-                        trade.dtclose if is_closed else nan,
-                        entry_size,
-                        entry_value / entry_size,
-                        exit_value / entry_size if is_closed else nan,
-                        (trade.barclose if is_closed else len(feed)) - trade.baropen,
-                        trade.commission,
-                        trade.pnlcomm,
-                    )
+        symbol, scheme = get_symbol(feed), strategy.broker.getcommissioninfo(feed)
+        trades = [x for listed in trades_by_id.values() for x in listed if x.status != x.Created]
+        # Interest that no closing fill has been charged with goes to the symbol's latest trade.
+        latest = max(trades, key=lambda x: (x.isopen, x.dtopen), default=None)
+        for trade in trades:
+            parts = parts_by_key[id(feed), trade.tradeid]
+            size, entry_value, exit_value = _sum_trade_parts(parts)
+            interest = interest_by_feed.get(id(feed), 0.0) if trade is latest else 0.0
+            is_closed, profit, unrealized = trade.isclosed, trade.pnlcomm - interest, 0.0
+            if not is_closed:
+                unrealized = scheme.profitandloss(trade.size, trade.price, feed.close[0])
+                # The broker applies a stock's multiplier only when the position closes.
+                unrealized /= scheme.p.mult if scheme.stocklike else 1
+            rows.append(
+                (
+                    symbol,
+                    trade.dtopen,
+                    trade.dtclose if is_closed else nan,
+                    size,
+                    entry_value / size,
+                    exit_value / size if is_closed else nan,
+                    (trade.barclose if is_closed else len(feed)) - trade.baropen,
+                    trade.commission + interest,
+                    profit,
+                    unrealized,
+                    (profit + unrealized) / (abs(entry_value * scheme.p.mult) or nan),
                 )
+            )
     rows.sort(key=lambda row: row[1])
     return _build_table(strategy, rows, TRADE_COLUMNS)
 
 
-def _group_fills(strategy: Strategy) -> dict[tuple[int, int], list[tuple[float, float]]]:
-    """List sizes and prices by feed and `tradeid`, split as backtrader gives them to trades."""
-    fills = defaultdict(list)
-    for order in strategy._orders:
-        if order.executed.size:
-            feed = order.p.data
-            key = id(feed if feed._compensate is None else feed._compensate), order.p.tradeid
-            for fill in order.executed.iterpending():
-                if fill.closed:
-                    fills[key].append((fill.closed, fill.price))
-                if fill.opened:
-                    fills[key].append((fill.opened, fill.price))
-    return fills
+def _group_executions(strategy: Strategy) -> dict[tuple[int, int], Iterator[tuple[float, float]]]:
+    """Return sizes and prices by feed and `tradeid`, split as backtrader gives them to trades."""
+    parts = defaultdict(list)
+    for order, feed, execution in iterate_executions(strategy):
+        for size in filter(None, (execution.closed, execution.opened)):
+            parts[id(feed), order.p.tradeid].append((size, execution.price))
+    return defaultdict(lambda: iter(()), {key: iter(listed) for key, listed in parts.items()})
+
+
+def _sum_trade_parts(parts: Iterator[tuple[float, float]]) -> tuple[float, float, float]:
+    """Consume one trade's `parts`. Return the size entered, and the values entered and exited."""
+    held_size = entry_size = entry_value = exit_value = 0.0
+    for size, price in parts:
+        if size * held_size >= 0:
+            entry_size += size
+            entry_value += size * price
+        else:
+            exit_value -= size * price
+        if not (held_size := held_size + size):
+            break
+    return entry_size or nan, entry_value, exit_value
 
 
 def _build_series(

@@ -8,6 +8,7 @@ import io
 import pickle
 import sys
 from contextlib import ExitStack
+from functools import lru_cache
 from importlib import import_module
 from pathlib import Path
 from types import FunctionType, ModuleType
@@ -21,6 +22,7 @@ from cloudpickle.cloudpickle import _dynamic_class_reduce
 
 INSTALLATION_DIRECTORIES = {"site-packages", "dist-packages"}
 LIBRARY_NAMES = sys.stdlib_module_names | {"backtrader", "btpinball"}
+CACHED_FUNCTION_TYPE = type(lru_cache(len))
 
 
 def _is_installed(module_name: str) -> bool:
@@ -39,6 +41,10 @@ class _ModuleCopy:
 
     def __init__(self, namespace: dict[str, object]) -> None:
         self.__dict__ = namespace
+
+
+def _cache_function(function: FunctionType, parameters: dict[str, Any]) -> object:
+    return lru_cache(**parameters)(function)
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -68,6 +74,8 @@ class _Pickler(cloudpickle.Pickler):
             namespace = self.globals_ref.setdefault(id(vars(obj)), {})
             names = vars(obj).keys() - {"__builtins__", "__loader__", "__spec__"}
             return _ModuleCopy, (namespace,), {name: vars(obj)[name] for name in names}
+        if isinstance(obj, CACHED_FUNCTION_TYPE) and not _is_installed(obj.__module__):
+            return _cache_function, (obj.__wrapped__, obj.cache_parameters())
         if isinstance(obj, FunctionType | type) and _is_user_module(str(obj.__module__)):
             self._register_module(obj.__module__)
         return super().reducer_override(obj)
@@ -87,7 +95,7 @@ def dumps(value: object) -> bytes:
     """
     try:
         return _dump_value(value, copies_imports=True)
-    except pickle.PicklingError, TypeError:  # as for a module that holds a lock or a connection
+    except pickle.PicklingError, TypeError:  # A module may hold a lock or a connection.
         return _dump_value(value, copies_imports=False)
 
 
@@ -95,12 +103,14 @@ def _dump_value(value: object, *, copies_imports: bool) -> bytes:
     with io.BytesIO() as file, ExitStack() as cleanup:
         pickler = _Pickler(file, cleanup, copies_imports)
         pickler.dump(value)
-        return pickle.dumps((pickler.module_names, file.getvalue()))
+        return pickle.dumps((sys.path, pickler.module_names, file.getvalue()))
 
 
 def loads(payload: bytes) -> Any:
     """Restore what `dumps` pickled."""
-    module_names, content = pickle.loads(payload)
+    directories, module_names, content = pickle.loads(payload)
+    # A reused worker has the path that it started with, and user code may import while it runs.
+    sys.path[:0] = [directory for directory in directories if directory not in sys.path]
     value = pickle.loads(content)
     # backtrader looks a class's module up on each instantiation.
     for name in module_names - sys.modules.keys():

@@ -1,0 +1,34 @@
+"""The warnings of a runner's call, collected so that its result can carry them."""
+
+import warnings
+from typing import Any
+
+from btpinball.core.errors import BtpinballWarning, issue_warning
+
+
+class WarningCollector:
+    """A context that lists each distinct `BtpinballWarning`, and may issue them again on exit."""
+
+    def __init__(self, *, reissue: bool) -> None:
+        self._reissue = reissue
+        self._collected: list[BtpinballWarning] = []
+        self._texts: set[str] = set()
+        self._filters = warnings.catch_warnings(action="always", category=BtpinballWarning)
+
+    def __enter__(self) -> list[BtpinballWarning]:
+        self._filters.__enter__()
+        self._show_other, warnings.showwarning = warnings.showwarning, self._show_warning
+        return self._collected
+
+    def __exit__(self, error_class: Any, *details: Any) -> None:
+        self._filters.__exit__(error_class, *details)  # This restores `showwarning` too.
+        if self._reissue and error_class is None:
+            for warning in self._collected:
+                issue_warning(warning)
+
+    def _show_warning(self, message: Warning | str, *arguments: Any, **keywords: Any) -> None:
+        if not isinstance(message, BtpinballWarning):
+            self._show_other(message, *arguments, **keywords)
+        elif str(message) not in self._texts:
+            self._texts.add(str(message))
+            self._collected.append(message)
