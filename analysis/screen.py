@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from math import nan
-from typing import Unpack
+from typing import Unpack, cast
 
 import numpy as np
 import pandas as pd
@@ -172,7 +172,7 @@ def _score_bars(
         row.add_message(split_description)
 
     present = np.flatnonzero(~np.isnan(closes - predicted))
-    times = convert_to_wall_clock(pd.DatetimeIndex(loaded.bars.index), "us")
+    times = convert_to_wall_clock(cast(pd.DatetimeIndex, loaded.bars.index), "us")
     row.bar_count = len(present)
     _add_losses(row, closes, predicted, length, quantile, history)
     if len(present):

@@ -8,10 +8,10 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray, shift_values
-from btpinball.scoring.means import RollingMean
 from btpinball.scoring.rank import HIGH_RANK, LOW_RANK
 
 RANGE_LABELS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
+RANGE_COUNT = len(RANGE_LABELS)
 COLUMNS = ("count", "volatility", "volatility_p", "return", "return_p", "is_current")
 # A range is tested if it and the others each have this many bars, and this many times `length`.
 MIN_TESTED_BARS, MIN_TESTED_LENGTHS = 30, 3
@@ -34,56 +34,62 @@ def tabulate_outcomes(
 
     `close` is positive. A bar counts if every line has a rank and `length` more bars follow it.
     """
-    returns = close / shift_values(close) - 1
     is_counted = ~np.isnan(list(ranks.values())).any(axis=0)
     is_counted[-length:] = False
     starts = np.flatnonzero(is_counted)
+    returns = close[1:] / close[:-1] - 1  # Element t is the return from bar t to the next.
+    square_sums = np.r_[0, np.square(returns).cumsum()]
     outcomes = {
-        "volatility": np.sqrt(RollingMean(length).whole(returns**2)[0][starts + length]),
+        "volatility": np.sqrt((square_sums[starts + length] - square_sums[starts]) / length),
         "return": close[starts + length] / close[starts] - 1,
     }
-    # The square root makes the sizes of heavy-tailed returns nearly normal.
-    increments = {"volatility": np.sqrt(np.abs(returns)), "return": returns}
-    test_count = len(ranks) * len(RANGE_LABELS)
-    min_count = max(MIN_TESTED_BARS, MIN_TESTED_LENGTHS * length)
     tables = []
     for prefix, line in ranks.items():
-        range_indexes = np.sum(
-            [line >= LOW_RANK, line >= 0.4, line > 0.6, line > HIGH_RANK], axis=0, dtype=np.int8
+        is_above = [line >= LOW_RANK, line >= 0.4, line > 0.6, line > HIGH_RANK]
+        range_indexes = np.sum(is_above, axis=0, dtype=np.int8)
+        members = range_indexes[starts]
+        counts = np.bincount(members, minlength=RANGE_COUNT)
+        columns: dict[str, object] = {"count": counts}
+        for name, values in outcomes.items():
+            sums = np.bincount(members, values, RANGE_COUNT)
+            columns[name] = sums / np.where(counts, counts, nan)
+        p_values = _test_ranges(members, starts, returns, length)
+        # Bonferroni's correction covers every range of every line.
+        columns["volatility_p"], columns["return_p"] = (p_values * RANGE_COUNT * len(ranks)).clip(
+            0, 1
         )
-        rows = []
-        for index in range(len(RANGE_LABELS)):
-            is_member = range_indexes[starts] == index
-            count = int(np.count_nonzero(is_member))
-            row: dict[str, float] = {"count": count}
-            row |= {name: values[is_member].mean() for name, values in outcomes.items() if count}
-            if min(count, len(starts) - count) >= min_count:
-                weights = _compute_bar_weights(is_member, starts, len(close), length)
-                for name, values in increments.items():
-                    p_value = _compute_p_value(weights, values[starts[0] + 1 :])
-                    row[f"{name}_p"] = min(test_count * p_value, 1.0)
-            row["is_current"] = index in range_indexes[-1:][~np.isnan(line[-1:])]
-            rows.append(row)
-        tables.append(pd.DataFrame(rows, RANGE_LABELS, COLUMNS).add_prefix(prefix))
+        columns["is_current"] = np.isin(range(RANGE_COUNT), range_indexes[-1:][line[-1:] >= 0])
+        tables.append(pd.DataFrame(columns, RANGE_LABELS, COLUMNS).add_prefix(prefix))
     return pd.concat(tables, axis="columns").rename_axis("rank")
 
 
-def _compute_bar_weights(
-    is_member: NDArray[np.bool_], starts: NDArray[np.intp], bar_count: int, length: int
+def _test_ranges(
+    members: NDArray[np.int8], starts: NDArray[np.intp], returns: FloatArray, length: int
 ) -> FloatArray:
-    """Return the weight of each bar after `starts[0]` in a range's mean outcome minus the rest's.
+    """Test each range against the rest. Return a row of p-values for volatility, and for return.
 
-    Outcomes overlap, but single bars do not. So the difference is rewritten as a sum over bars,
-    each weighted by the windows that contain it. That is Hodrick's (1992) standard error.
+    `members` is the range of each bar in `starts`. Outcomes overlap, but single returns do not. So
+    a difference in mean outcomes is rewritten as a sum of single returns, each weighted by the
+    windows that contain it. The terms give Hodrick's (1992) standard error.
     """
-    changes = np.zeros(bar_count)
-    changes[starts] = is_member - is_member.mean()
-    changes[length:] -= changes[:-length]
-    return changes[starts[0] : -1].cumsum()
-
-
-def _compute_p_value(weights: FloatArray, values: FloatArray) -> float:
-    """Return the two-sided p-value for `values` being unpredictable from `weights`."""
-    terms = weights * (values - values.mean())
-    variance = np.square(terms).sum()
-    return erfc(abs(terms.sum()) / sqrt(2 * variance)) if variance else 1.0
+    p_values = np.full((2, RANGE_COUNT), nan)
+    min_count = max(MIN_TESTED_BARS, MIN_TESTED_LENGTHS * length)
+    if len(starts) < 2 * min_count:
+        return p_values
+    returns, starts = returns[starts[0] :], starts - starts[0]
+    # The square root makes the sizes of heavy-tailed returns nearly normal.
+    deviations = np.array([np.sqrt(np.abs(returns)), returns])
+    deviations -= deviations.mean(axis=1, keepdims=True)
+    squares, changes = np.square(deviations), np.zeros(len(returns))
+    for index in range(RANGE_COUNT):
+        count = np.count_nonzero(is_member := members == index)
+        if min(count, len(starts) - count) >= min_count:
+            changes[starts] = is_member - count / len(starts)
+            weights = changes.cumsum()
+            weights[length:] -= weights[:-length]
+            sums, variances = deviations @ weights, squares @ np.square(weights)
+            p_values[:, index] = [
+                erfc(abs(total) / sqrt(2 * variance)) if variance else 1.0
+                for total, variance in zip(sums, variances, strict=True)
+            ]
+    return p_values

@@ -13,11 +13,12 @@ from btpinball.engine.adapter.introspection import get_parameter_names
 from btpinball.engine.execution import (
     MonitoredStrategy,
     defer_to_valid_open,
-    has_valid_close,
+    disable_runonce_if_short,
+    get_feed_warmups,
+    is_tradable,
     liquidate_position,
 )
 from btpinball.engine.feed.aliases import Declaration, Feed, Indicator, Line, Order
-from btpinball.engine.inspection import disable_runonce_if_short
 from btpinball.indicators.quantile_loss import QuantileLoss
 from btpinball.strategies.indicators import mask_zeros
 from btpinball.strategies.sizing import FRACTIONAL_HINT, compute_max_position, round_size
@@ -117,7 +118,7 @@ class SampleStrategy(MonitoredStrategy):
             self.record_zero_size(
                 ZERO_SIZE_REASON if max_size else REJECTION_REASONS[bt.Order.Margin]
             )
-        self._order_difference(side * size, feed)
+        self.trade_to(side * size, feed)
 
     def trade_to(self, size: float, data: Feed = None) -> None:
         """Order the difference between the position and `size`, unless an order is still open.
@@ -130,25 +131,17 @@ class SampleStrategy(MonitoredStrategy):
             The default is the first feed.
         """
         feed = self.data if data is None else data
-        if self._can_order(feed):
-            self._order_difference(size, feed)
-
-    def _order_difference(self, size: float, feed: Feed) -> None:
-        if change := size - self.broker.getposition(feed).size:
-            self._track_order((self.buy if change > 0 else self.sell)(feed, abs(change)))
+        if self._can_order(feed) and (order := self.order_target_size(feed, size)) is not None:
+            self._track_order(order)
 
     def _can_order(self, feed: Feed) -> bool:
         order = self._open_orders.get(feed)
         return (
             (order is None or not order.alive())
             and self.insolvency_time is None
-            and self._accepts_orders()
-            and has_valid_close(feed)
+            and getattr(self.broker, "accepts_orders", True)  # It is False before `start`.
+            and is_tradable(feed)
         )
-
-    def _accepts_orders(self) -> bool:
-        """Return False before the `start` of btpinball's `Cerebro`."""
-        return getattr(self.broker, "accepts_orders", True)
 
     def _track_order(self, order: Order) -> None:
         self._open_orders[order.data] = order
@@ -158,7 +151,7 @@ class SampleStrategy(MonitoredStrategy):
         if self.insolvency_time is not None:
             return
         held_feeds = [feed for feed in self.datas if len(feed) and self.getposition(feed)]
-        if all(map(has_valid_close, held_feeds)):  # a close of zero is no valuation
+        if all(map(is_tradable, held_feeds)):  # A zero or missing close is no valuation.
             self.insolvency_time = self.datetime.datetime()
             for order in self.broker.get_orders_open():
                 if order.owner is self:
@@ -236,17 +229,13 @@ class PerSymbolStrategy(SampleStrategy):
 
     def start(self) -> None:
         super().start()
-        self._warmups = list(self._minperiods)
+        self._warmups = get_feed_warmups(self)
         self._next_lengths = [*self._warmups]  # The length at which each feed is next traded.
 
     def count_warm_feeds(self) -> int:
         """Return the number of feeds that have completed their warm-up."""
         pairs = zip(self._symbols, self._warmups, strict=True)
         return sum(len(close) >= warmup for (_, close, _), warmup in pairs)
-
-    def prenext(self) -> None:
-        if self._accepts_orders() and self.count_warm_feeds():
-            self.next()
 
     def next(self) -> None:
         for index, (feed, close, lines) in enumerate(self._symbols):

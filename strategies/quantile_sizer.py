@@ -14,7 +14,7 @@ from btpinball.core.errors import (
 from btpinball.core.validation import check_flag, check_fraction, check_names
 from btpinball.engine.adapter.inputs import get_feed
 from btpinball.engine.adapter.introspection import get_parameter_names
-from btpinball.engine.execution import has_valid_close
+from btpinball.engine.execution import is_tradable
 from btpinball.engine.feed.aliases import Feed, Indicator, Line
 from btpinball.indicators.forecast_study import get_forecast_metadata
 from btpinball.strategies.sizing import (
@@ -122,7 +122,7 @@ class QuantileSizer(bt.Sizer):
         if (lines := self._lines_by_side.get((feed, side))) is None:
             lines = [line for line in self._find_lines(feed) if _can_bound_loss(line, side)]
             self._lines_by_side[feed, side] = lines
-        if not has_valid_close(feed):
+        if not is_tradable(feed):
             return nan
         max_distance = 0.0
         for line in lines:

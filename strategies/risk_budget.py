@@ -3,7 +3,7 @@
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.validation import check_fraction
 from btpinball.engine.adapter.introspection import get_parameter_names
-from btpinball.engine.execution import has_valid_close
+from btpinball.engine.execution import is_tradable
 from btpinball.engine.feed.aliases import Declaration, Feed, Line
 from btpinball.indicators.loss_rank import LossRank
 from btpinball.indicators.quantile_loss import QuantileLoss
@@ -90,7 +90,7 @@ class FixedExposure(RiskBudget):
     params = (("exposure", 0.0), ("tolerance", 0.02))
 
     def compute_size(self, feed: Feed, rank: float) -> float | None:
-        if not has_valid_close(feed):
+        if not is_tradable(feed):
             return None
         weight = self.p.exposure / self.count_warm_feeds()
         size: float = weight * self.broker.getvalue() / feed.close[0]
