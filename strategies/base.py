@@ -17,14 +17,13 @@ from btpinball.engine.execution import (
     get_feed_warmups,
     is_tradable,
     liquidate_position,
+    record_zero_size,
 )
 from btpinball.engine.feed.aliases import Declaration, Feed, Indicator, Line, Order
+from btpinball.engine.ledger import REJECTION_REASONS, ZERO_SIZE_REASON
 from btpinball.indicators.quantile_loss import QuantileLoss
 from btpinball.strategies.indicators import mask_zeros
 from btpinball.strategies.sizing import FRACTIONAL_HINT, compute_max_position, round_size
-
-ZERO_SIZE_REASON = "the size is less than one unit"
-REJECTION_REASONS = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "the broker refused"}
 
 
 class SampleStrategy(MonitoredStrategy):
@@ -116,7 +115,7 @@ class SampleStrategy(MonitoredStrategy):
         size = round_size(max_size, self.p.fractional)
         if weight and not size:
             self.record_zero_size(
-                ZERO_SIZE_REASON if max_size else REJECTION_REASONS[bt.Order.Margin]
+                feed, ZERO_SIZE_REASON if max_size else REJECTION_REASONS[bt.Order.Margin]
             )
         self.trade_to(side * size, feed)
 
@@ -163,11 +162,12 @@ class SampleStrategy(MonitoredStrategy):
         if order.status in REJECTION_REASONS:
             self.rejected.append((self.datetime.datetime(), REJECTION_REASONS[order.status]))
 
-    def record_zero_size(self, reason: str = ZERO_SIZE_REASON) -> None:
+    def record_zero_size(self, feed: Feed, reason: str = ZERO_SIZE_REASON) -> None:
         """Add an order that is too small to place to `rejected`, once until the cash changes."""
         if (cash := self.broker.getcash()) != self._zero_size_cash:
             self._zero_size_cash = cash
             self.rejected.append((self.datetime.datetime(), reason))
+            record_zero_size(self, feed)
 
     def stop(self) -> None:
         name = type(self).__name__
@@ -216,10 +216,7 @@ class PerSymbolStrategy(SampleStrategy):
         super().__init__(**unknown)
         for feed in self.datas[1:]:
             require_column(feed, "open")
-        self._symbols = [
-            (feed, feed.close, [source.lines[0] for source in self.create_lines(feed)])
-            for feed in self.datas
-        ]
+        self._symbols = [(feed, feed.close, self.create_lines(feed)) for feed in self.datas]
 
     def create_loss(self, feed: Feed, quantile: float, **options: object) -> QuantileLoss:
         """Create the feed's relative loss over `self.p.length` bars, without its zero prices."""

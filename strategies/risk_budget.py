@@ -74,7 +74,7 @@ class RiskBudget(PerSymbolStrategy):
         if abs(held_size - target) > self.p.tolerance * target:
             self.trade_to(target, feed)
         elif size and not target:
-            self.record_zero_size()
+            self.record_zero_size(feed)
 
     def get_extra_controls(self, mean_exposure: float) -> dict[str, tuple[type, dict[str, object]]]:
         """Return the runs that a backtest compares with this one: a class and params by label."""

@@ -32,7 +32,7 @@ def compute_relative_loss(loss: float, previous_actual: float) -> float:
     return loss / abs(previous_actual) if previous_actual != 0 else nan
 
 
-@compile_kernel
+@compile_inline
 def count_leading_nans(values: FloatArray) -> int:
     count = 0
     while count < len(values) and values[count] != values[count]:

@@ -14,7 +14,7 @@ from btpinball.core.arrays import FloatArray
 from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel
 
 MIN_TILE_SIZE = 256  # The fewest windows in a full tile.
-VALUES, FLAGS, SPARE, REMAINDERS, COUNTS, ROW_COUNT = range(6)  # The rows of a workspace.
+FLAGS, VALUES, SPARE, REMAINDERS, COUNTS, ROW_COUNT = range(6)  # The rows of a workspace.
 
 
 @compile_inline
@@ -81,8 +81,10 @@ def write_means(means: FloatArray, workspace: FloatArray, length: int, has_nan: 
         for i in range(len(means) + length - 1):
             is_present = values[i] == values[i]
             flags[i], values[i] = is_present, values[i] if is_present else 0.0
-        _sum_windows(counts, workspace, FLAGS, length, 1.0)
-    _sum_windows(means, workspace, VALUES, length, 1.0 if has_nan else length)
+    # One call in a loop compiles faster than two calls.
+    for row in range(FLAGS if has_nan else VALUES, VALUES + 1):
+        sums = means if row == VALUES else counts
+        _sum_windows(sums, workspace, row, length, 1.0 if has_nan else length)
     if has_nan:
         for i in range(len(means)):
             means[i] /= counts[i]
