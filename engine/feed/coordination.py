@@ -2,11 +2,12 @@
 
 import datetime as dt
 from collections.abc import Sequence
+from functools import partial
 
 import backtrader as bt
 
 from btpinball.core.errors import ParameterError
-from btpinball.engine.feed.aliases import Feed, Indicator
+from btpinball.engine.feed.aliases import Feed, Indicator, Strategy
 from btpinball.engine.feed.base import CorrectedFeed, FeedClone, create_exactbars_error
 from btpinball.engine.feed.listings import Listings
 from btpinball.engine.feed.order_guard import OrderGuard
@@ -81,6 +82,8 @@ class Coordinator:
             for indicator in strategy.getindicators():
                 _align_indicator(indicator, self._cerebro)
             strategy._periodset()
+            if len(strategy.datas) > 1:
+                strategy.nextstart = partial(_call_nextstart_once, strategy)
 
     def begin_step(self) -> None:
         """Have the broker call `activate` once the feeds have advanced, before it fills orders."""
@@ -111,6 +114,12 @@ class _SessionEndTimer(bt.Timer):
         time = self._feed.num2date(day)
         session_end = dt.datetime.combine(time, self._feed.p.sessionend)
         return bool(super().check(bt.date2num(max(time, session_end))))
+
+
+def _call_nextstart_once(strategy: Strategy) -> None:
+    """backtrader repeats `nextstart` until the last feed to warm up has another bar."""
+    strategy.nextstart = strategy.next
+    type(strategy).nextstart(strategy)
 
 
 def _align_indicator(indicator: Indicator, cerebro: bt.Cerebro) -> None:

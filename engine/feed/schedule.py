@@ -96,7 +96,8 @@ def schedule_feeds(
     own_stamps = [
         x.day_numbers
         if keeps_labels[index] or index >= len(timings)
-        else ends[index] - _get_margin(x, periods[index].zone, x in finest, reference, bool(unknown))
+        else ends[index]
+        - _get_margin(x, periods[index].zone, x in finest, reference, bool(unknown))
         for index, x in enumerate(members)
     ]
     # A stock feed's label overrides any other stamp, and a kept label overrides a computed one.
@@ -157,7 +158,11 @@ def _find_arrivals(
 
 
 def _get_margin(
-    timing: FeedTiming, zone: dt.tzinfo | None, is_finest: bool, reference: FeedTiming | None, has_unknown_times: bool
+    timing: FeedTiming,
+    zone: dt.tzinfo | None,
+    is_finest: bool,
+    reference: FeedTiming | None,
+    has_unknown_times: bool,
 ) -> float:
     """Return the days by which the stamp of a bar that loses its label precedes its end."""
     if not timing.is_intraday:

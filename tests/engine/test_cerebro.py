@@ -78,7 +78,7 @@ def test_the_first_order_is_placed_on_the_start_bar(strategy, mode):
 
 
 @pytest.mark.parametrize("start", ["2019-01-01", "2020-01-08", "2020-02-15", "2030-01-01"])
-@pytest.mark.parametrize("frames", [[BARS], [BARS[::2], BARS[7:], BARS[:20]]])
+@pytest.mark.parametrize("frames", [[BARS], [BARS[::2], BARS[7:], BARS[:55]]])
 def test_skipping_the_bars_before_start_changes_nothing(frames, start):
     skipped, stepped = (
         run_cerebro(Cerebro(stdstats=False, start=start, runonce=runonce), BuyOnce, *frames)
@@ -117,6 +117,8 @@ def test_start_is_on_the_feeds_clock_unless_it_has_an_offset(start):
 def test_invalid_starts_are_refused():
     with pytest.raises(ParameterError, match="start"):
         run_cerebro(Cerebro(start="soon"), BuyOnce)
+    with pytest.raises(TypeError, match="start"):
+        run_cerebro(Cerebro(start=2020), BuyOnce)
     cerebro = Cerebro(start=dt.date(2020, 2, 3))
     cerebro.setbroker(bt.brokers.BackBroker())
     with pytest.raises(ParameterError, match="own broker"):

@@ -17,6 +17,7 @@ from support import (
 )
 
 BARS, OTHER_BARS = generate_bars(), generate_bars(seed=1)
+pytestmark = pytest.mark.filterwarnings("ignore:data0 ends on")
 every_mode = pytest.mark.parametrize("mode", MODES)
 
 

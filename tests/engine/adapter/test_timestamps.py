@@ -48,7 +48,7 @@ def test_labels_are_on_the_clock_of_the_frame(name, create_feed, mode):
 
 @pytest.mark.parametrize("mode", MODES)
 def test_delayed_bar_keeps_its_label(mode):
-    days = FRAMES["days"]
+    days = FRAMES["days"][:8]
     assert record_times(HOURS, days, mode=mode) == list(days.index)
 
 

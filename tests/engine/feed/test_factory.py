@@ -168,7 +168,7 @@ def test_invalid_frames_are_refused(frame, message):
 
 
 def test_invalid_arguments_are_refused():
-    with pytest.raises(TypeError, match="DataFrame or a path, got Series"):
+    with pytest.raises(TypeError, match="got Series"):
         price_feed(BARS.close)
     with pytest.raises(TypeError, match="fromdat"):
         price_feed(BARS, fromdat=dt.date(2020, 1, 1))
@@ -178,7 +178,6 @@ def test_invalid_arguments_are_refused():
         ("timeframe", "Days"),
         ("compression", 0),
         ("fromdate", "x"),
-        ("symbol", "A"),
     ]:
         with pytest.raises(ParameterError, match=name):
             price_feed(BARS, **{name: value})

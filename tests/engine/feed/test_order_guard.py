@@ -1,11 +1,13 @@
-"""With backtrader's own broker, no order fills at a zero or absent price."""
+"""With backtrader's own broker, no order fills on a stale bar or at an invalid price."""
+
+import datetime as dt
 
 import backtrader as bt
 import numpy as np
 import pytest
 
-from btpinball import DataError, price_feed
-from support import MODES, generate_bars, run_strategy
+from btpinball import Cerebro, DataError, price_feed
+from support import MODES, create_csv_feed, generate_bars, run_strategy
 
 BARS = generate_bars(30)
 
@@ -84,7 +86,7 @@ def test_feed_with_no_opens_fills_only_at_the_close(bars):
     assert strategy.fills == [(5, BARS.close.iloc[5])]
 
 
-def test_limit_order_waits_for_a_present_open():
+def test_limit_order_waits_for_a_finite_open():
     def submit(strategy):
         strategy.buy(exectype=bt.Order.Limit, price=200)
 
@@ -99,7 +101,7 @@ def test_cheat_on_close_waits_for_a_nonzero_close(zero_rows, price_row):
     assert [price for _, price in strategy.fills] == [BARS.close.iloc[price_row]]
 
 
-def test_slippage_is_not_capped_at_a_zero_or_absent_range():
+def test_slippage_is_not_capped_at_a_zero_or_missing_range():
     def record_fills(bars, **options):
         def prepare(cerebro):
             cerebro.broker.set_slippage_fixed(0.01, **options)
@@ -112,6 +114,100 @@ def test_slippage_is_not_capped_at_a_zero_or_absent_range():
     assert record_fills(BARS[["open", "close"]], slip_out=True) == [(5, BARS.open.iloc[5] + 0.01)]
 
 
-def test_valid_bars_of_one_size_need_no_guard():
-    strategy = run_strategy(SingleOrder, BARS - 200, BARS[3:])
-    assert [feed.order_guard for feed in strategy.datas] == [None, None]
+@pytest.mark.parametrize("cerebro_class", [bt.Cerebro, Cerebro])
+def test_slippage_that_the_strategy_sets_is_guarded(cerebro_class):
+    def submit(strategy):
+        strategy.broker.set_slippage_fixed(0.01)
+        strategy.buy()
+
+    cerebro = cerebro_class(stdstats=False)
+    cerebro.adddata(price_feed(replace_prices([5], 0, ["high", "low"])))
+    cerebro.addstrategy(SingleOrder, submit=submit)
+    assert cerebro.run()[0].fills == [(6, BARS.open.iloc[6] + 0.01)]
+
+
+HOLIDAY_BARS = BARS.drop(BARS.index[5:7])
+
+
+@pytest.mark.parametrize("mode", ["runonce", "no-preload"])
+@pytest.mark.parametrize(
+    ("options", "column"),
+    [
+        ({"exectype": bt.Order.Limit, "price": 500}, "open"),
+        ({"exectype": bt.Order.Stop, "price": 5}, "open"),
+        ({"exectype": bt.Order.Close}, "close"),
+    ],
+)
+def test_order_waits_through_a_holiday(options, column, mode):
+    strategy = run_strategy(
+        SingleOrder, HOLIDAY_BARS, BARS, submit=lambda s: s.buy(**options), mode=mode
+    )
+    assert strategy.fills == [(7, BARS[column].iloc[7])]
+
+
+def test_cheat_on_close_does_not_fill_at_the_close_before_a_holiday():
+    frames = BARS.drop(BARS.index[4]), BARS
+    strategy = run_strategy(SingleOrder, *frames, prepare=lambda x: x.broker.set_coc(True))
+    assert strategy.fills == [(5, BARS.close.iloc[5])]
+
+
+def test_cheat_on_open_fills_at_the_open_of_a_new_bar_only():
+    class AtOpen(SingleOrder):
+        def next_open(self):
+            if len(self) in (2, 5):
+                self.buy()
+
+    def prepare(cerebro):
+        cerebro.p.cheat_on_open = True
+
+    strategy = run_strategy(AtOpen, HOLIDAY_BARS, BARS, submit=id, prepare=prepare)
+    assert strategy.fills == [(2, BARS.open.iloc[2]), (7, BARS.open.iloc[7])]
+
+
+@pytest.mark.parametrize(
+    "get_valid",
+    [
+        lambda times: bt.Order.DAY,
+        lambda times: dt.timedelta(days=4),
+        lambda times: times.date() + dt.timedelta(days=4),
+        lambda times: times.datetime() + dt.timedelta(days=4),
+        lambda times: dt.datetime(2020, 1, 15, 16),
+    ],
+)
+def test_order_expires_as_on_a_stock_csv_feed(get_valid):
+    class Expiring(SingleOrder):
+        def notify_order(self, order):
+            if order.status == order.Expired:
+                self.fills.append(self.data.datetime.date())
+
+    def submit(strategy):
+        strategy.buy(exectype=bt.Order.Limit, price=1, valid=get_valid(strategy.data.datetime))
+
+    actual, expected = (
+        run_strategy(Expiring, feed, submit=submit).fills for feed in (BARS, create_csv_feed(BARS))
+    )
+    assert actual == expected != []
+
+
+@pytest.mark.parametrize(
+    "bars", [BARS, BARS.tz_localize("Asia/Tokyo"), BARS.shift(freq="9h").tz_localize("US/Eastern")]
+)
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        {"when": bt.timer.SESSION_END, "monthdays": [1], "monthcarry": True},
+        {"when": bt.timer.SESSION_START, "cheat": True},
+        {"when": dt.time(15, 30), "weekdays": [5]},
+    ],
+)
+def test_timer_fires_as_on_a_stock_csv_feed(schedule, bars):
+    class Scheduled(bt.Strategy):
+        def start(self):
+            self.dates, self.timer = [], self.add_timer(**schedule)
+
+        def notify_timer(self, timer, when):
+            assert timer is self.timer
+            self.dates.append((when.date(), self.data.datetime.date()))
+
+    expected = run_strategy(Scheduled, create_csv_feed(BARS)).dates
+    assert run_strategy(Scheduled, bars).dates == expected != []

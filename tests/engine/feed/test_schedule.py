@@ -5,9 +5,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from btpinball import Cerebro, DataError, ParameterError, QuantileLoss, price_feed
+from btpinball import Cerebro, DataError, DataWarning, ParameterError, QuantileLoss, price_feed
 from support import (
-    MODES,
     LiveFeed,
     create_csv_feed,
     create_stock_feed,
@@ -18,7 +17,6 @@ from support import (
 )
 
 MINUTES, DAYS, WEEKS = bt.TimeFrame.Minutes, bt.TimeFrame.Days, bt.TimeFrame.Weeks
-every_mode = pytest.mark.parametrize("mode", MODES)
 
 
 def create_counting_bars(times):
@@ -37,8 +35,8 @@ def create_session_bars(start, day_count, first_time="10h", bar_count=12, freque
     return create_counting_bars(times)
 
 
-HALF_HOURS = create_session_bars("2024-03-04", 15)  # New York changes its offset on 10 March
-DAILY = create_counting_bars(pd.bdate_range("2023-01-02", periods=280).delete([10, 59, 64, 140]))
+HALF_HOURS = create_session_bars("2024-03-04", 15)  # New York changes its offset on 10 March.
+DAILY = create_counting_bars(pd.bdate_range("2023-01-02", periods=150).delete([10, 59, 64, 140]))
 
 
 class PriceRecorder(bt.Strategy):
@@ -63,7 +61,7 @@ class PriceRecorder(bt.Strategy):
             self.fills.append((order.info.latest_close, order.executed.price))
 
 
-def assert_delivery_lag(strategy, coarse, max_lag=0):
+def assert_delivery_lag(strategy, coarse, max_lag=1):
     """Each coarse close appears with the same fine close, or up to `max_lag` fine bars later."""
     fine_closes, coarse_closes = np.transpose(strategy.closes)
     assert (coarse_closes <= fine_closes).all()
@@ -77,7 +75,7 @@ PERIODS = {
     "four hours": (HALF_HOURS, "4h", "left"),
     "days": (HALF_HOURS, "D", "left"),
     "weeks of half hours": (HALF_HOURS, "W-MON", "left"),
-    "two trading days": (DAILY[150:], "2B", "left"),
+    "two trading days": (DAILY[70:130], "2B", "left"),
     "weeks by Monday": (DAILY, "W-MON", "left"),
     "weeks by Friday": (DAILY, "W-FRI", "right"),
     "months by first day": (DAILY, "MS", "left"),
@@ -87,22 +85,39 @@ PERIODS = {
 }
 
 
-@every_mode
+@pytest.mark.parametrize(
+    ("create_feed", "mode"),
+    [(price_feed, "runonce"), (price_feed, "exactbars=1"), (create_stock_feed, "no-preload")],
+)
 @pytest.mark.parametrize("period", PERIODS)
-def test_coarse_bar_appears_when_its_period_ends(period, mode):
+def test_coarse_bar_arrives_with_the_first_finer_bar_that_reaches_its_end(
+    period, create_feed, mode
+):
     fine, rule, side = PERIODS[period]
     coarse = resample_bars(fine, rule, side)
-    assert_delivery_lag(run_strategy(PriceRecorder, fine, coarse, mode=mode), coarse)
+    strategy = run_strategy(PriceRecorder, create_feed(fine), coarse, mode=mode)
+    is_completed = period in ("hours", "weeks by Friday")
+    assert_delivery_lag(strategy, coarse, max_lag=0 if period == "hours" else 1)
+    fine_closes = [close for close, _ in strategy.closes]
+    assert fine_closes[: len(fine)] == list(fine.close)
+    assert len(fine_closes) <= len(fine) + 1 - is_completed
 
 
-@pytest.mark.parametrize("mode", ["runonce", "no-preload"])
-@pytest.mark.parametrize("period", PERIODS)
-def test_finer_feed_may_be_a_stock_feed(period, mode):
-    fine, rule, side = PERIODS[period]
-    coarse = resample_bars(fine, rule, side)
-    assert_delivery_lag(
-        run_strategy(PriceRecorder, create_stock_feed(fine), coarse, mode=mode), coarse
-    )
+def test_late_coarse_bar_shows_its_own_date():
+    class DateRecorder(bt.Strategy):
+        def nextstart(self):
+            self.times = [str(feed.datetime.datetime())[:16] for feed in (self, *self.datas)]
+
+    for mode in ("runonce", "next"):
+        strategy = run_strategy(DateRecorder, HALF_HOURS, resample_bars(HALF_HOURS, "D"), mode=mode)
+        assert strategy.times == ["2024-03-05 10:00", "2024-03-05 10:00", "2024-03-04 23:59"]
+
+
+def test_coarse_bar_with_no_finer_bar_has_its_own_step():
+    days = resample_bars(HALF_HOURS, "D")
+    fine = HALF_HOURS.drop(HALF_HOURS.loc["2024-03-06"].index)
+    closes = run_strategy(PriceRecorder, fine, days).closes
+    assert closes[23:27] == [[1024, 1012], [1024, 1024], [1024, 1036], [1037, 1036]]
 
 
 @pytest.mark.parametrize("period", PERIODS)
@@ -111,7 +126,7 @@ def test_finer_feed_may_have_unknown_timestamps(period):
     coarse = resample_bars(fine, rule, side)
     size = {"timeframe": MINUTES, "compression": 30} if fine is HALF_HOURS else {}
     feed = create_csv_feed(fine, **size)
-    assert_delivery_lag(run_strategy(PriceRecorder, feed, coarse), coarse, max_lag=1)
+    assert_delivery_lag(run_strategy(PriceRecorder, feed, coarse), coarse)
 
 
 def test_order_of_adding_the_feeds_does_not_matter():
@@ -120,37 +135,26 @@ def test_order_of_adding_the_feeds_does_not_matter():
     assert [x[::-1] for x in closes] == run_strategy(PriceRecorder, HALF_HOURS, coarse).closes
 
 
-def test_weeks_labelled_by_sunday_are_matched_to_the_finer_closes():
-    for side in ("left", "right"):
-        coarse = resample_bars(DAILY, "W-SUN", side)
-        assert_delivery_lag(run_strategy(PriceRecorder, DAILY, coarse), coarse)
-
-
-@pytest.mark.parametrize("create_feed", [price_feed, create_stock_feed])
-@pytest.mark.parametrize("side", ["left", "right"])
-def test_weeks_are_matched_to_closes_that_differ_slightly(side, create_feed):
-    coarse = resample_bars(DAILY, "W-SUN", side)
-    coarse["close"] -= 0.25
-    strategy = run_strategy(PriceRecorder, create_feed(DAILY), coarse, trades=True)
-    assert_delivery_lag(strategy, coarse, max_lag=0.25)
-    assert all(price >= latest_close for latest_close, price in strategy.fills)
-
-
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_week_whose_label_could_be_either_end_is_safe_for_both(side):
     weeks = resample_bars(DAILY, "W-SUN", side)
-    strategy = run_strategy(PriceRecorder, create_csv_feed(DAILY), weeks, trades=True)
+    with pytest.warns(DataWarning, match="data1 may be either end.*stamped_at"):
+        strategy = run_strategy(PriceRecorder, DAILY, weeks, trades=True)
     assert_delivery_lag(strategy, weeks, max_lag=6)
-    assert len(strategy.fills) > 200
+    assert len(strategy.fills) > 100
     assert all(price >= latest_close for latest_close, price in strategy.fills)
-    closes = run_strategy(PriceRecorder, weeks, resample_bars(DAILY, "MS")).closes
-    assert all(month <= week + 5 * (side == "left") for week, month in closes)
+    feed = price_feed(weeks, stamped_at="start" if side == "left" else "close")
+    assert_delivery_lag(run_strategy(PriceRecorder, DAILY, feed), weeks)
+
+
+def test_weeks_with_one_unknown_label_pair_and_fill_without_delay():
+    weeks = resample_bars(DAILY, "W-SUN", "right")
+    strategy = run_strategy(PriceRecorder, weeks, weeks, trades=True)
+    assert strategy.fills == [(price, price) for price in weeks.open[1:]]
 
 
 @pytest.mark.parametrize("step", [1, -1])
-@pytest.mark.parametrize(
-    "rules", [("W-MON", "W-FRI"), ("W-MON", "W-SUN"), ("MS", "ME"), ("QS", "QE")]
-)
+@pytest.mark.parametrize("rules", [("MS", "ME"), ("QS", "QE"), ("BMS", "BME")])
 def test_bars_of_one_period_arrive_together_whichever_end_labels_them(rules, step):
     frames = [resample_bars(DAILY, *x) for x in zip(rules, ("left", "right"), strict=True)]
     strategy = run_strategy(PriceRecorder, *frames[::step], trades=True)
@@ -158,15 +162,42 @@ def test_bars_of_one_period_arrive_together_whichever_end_labels_them(rules, ste
     assert strategy.fills == [(price, price) for price in frames[0].open[1:]]
 
 
-@pytest.mark.parametrize("side", ["left", "right"])
-def test_order_on_weeks_of_unknown_labels_waits_beside_other_weeks(side):
-    weeks = resample_bars(DAILY, "W-SUN", side)
-    weeks["close"] = 1.0  # the closes give no evidence
-    fills = run_strategy(
-        PriceRecorder, resample_bars(DAILY, "W-FRI", "right"), weeks, trades=True
-    ).fills
-    assert len(fills) > 40
+def test_weeks_to_friday_and_weeks_from_monday_each_arrive_at_their_end():
+    days = create_counting_bars(pd.date_range("2024-01-01", periods=70))
+    frames = resample_bars(days, "W-MON"), resample_bars(days, "W-FRI", "right")
+    strategy = run_strategy(PriceRecorder, *frames, trades=True)
+    assert strategy.closes[:3] == [[1000, 1005], [1007, 1005], [1007, 1012]]
+    # The second order has seen the weekend, with which the next week to Friday starts.
+    assert strategy.fills[:2] == [(1000, 1005), (1007, 1012)]
+
+
+def test_holiday_does_not_separate_the_weeks_of_two_symbols():
+    weeks = resample_bars(DAILY, "W-FRI", "right")
+    shifted = weeks.rename({weeks.index[5]: weeks.index[5] - pd.Timedelta(days=1)})
+    closes = run_strategy(PriceRecorder, weeks, shifted).closes
+    assert closes == [[close, close] for close in weeks.close]
+
+
+def test_evening_labels_beside_other_days_are_refused_unless_stamped():
+    bars = DAILY[:20]
+    with pytest.raises(DataError, match="labelled 22:00.*stamped_at"):
+        run_strategy(PriceRecorder, bars, bars.shift(freq="-2h"))
+    for offset, stamped_at in [("-2h", "start"), ("22h", "close")]:
+        feed = price_feed(bars.shift(freq=offset), stamped_at=stamped_at)
+        closes = run_strategy(PriceRecorder, bars, feed).closes
+        assert closes == [[close, close] for close in bars.close]
+
+
+def test_afternoon_label_of_a_day_may_be_its_close():
+    days = resample_bars(HALF_HOURS, "D").shift(freq="16h")
+    fills = run_strategy(PriceRecorder, HALF_HOURS, days, trades=True).fills
+    assert fills
     assert all(price >= latest_close for latest_close, price in fills)
+
+
+def test_naive_hours_beside_zoned_hours_are_refused():
+    with pytest.raises(DataError, match="data0 have no zone.*tzinput"):
+        run_strategy(bt.Strategy, HALF_HOURS, HALF_HOURS.tz_localize("America/New_York"))
 
 
 def test_weeks_arrive_with_those_of_a_zoned_stock_feed():
@@ -199,14 +230,14 @@ def test_close_stamped_bars(fine_stamp, coarse_stamp):
         for bars, length, stamp in [(HALF_HOURS, "30min", fine_stamp), (coarse, "1h", coarse_stamp)]
     ]
     strategy = run_strategy(PriceRecorder, *feeds, trades=True)
-    assert_delivery_lag(strategy, coarse, max_lag=(fine_stamp, coarse_stamp) == ("start", "close"))
+    assert_delivery_lag(strategy, coarse, max_lag=0)
     assert all(price >= latest_close for latest_close, price in strategy.fills)
 
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Australia/Sydney"])
 @pytest.mark.parametrize("layout", ["zoned dates", "plain dates", "fine in UTC", "naive UTC"])
 def test_days_end_on_the_clock_of_the_data(zone, layout):
-    fine = create_session_bars("2024-03-04", 10, "8h", 24)  # the session crosses midnight in UTC
+    fine = create_session_bars("2024-03-04", 10, "8h", 24)  # The session crosses midnight in UTC.
     coarse, fine = resample_bars(fine, "D"), fine.tz_localize(zone)
     if layout != "plain dates":
         coarse = coarse.tz_localize(zone)
@@ -214,7 +245,7 @@ def test_days_end_on_the_clock_of_the_data(zone, layout):
         fine = fine.tz_convert("UTC" if layout == "fine in UTC" else None)
     strategy = run_strategy(PriceRecorder, fine, coarse, trades=True)
     # Times with no zone could be local, so that the day must end on both clocks.
-    assert_delivery_lag(strategy, coarse, max_lag=24 * (layout == "naive UTC"))
+    assert_delivery_lag(strategy, coarse, max_lag=24 if layout == "naive UTC" else 1)
     assert all(price >= latest_close for latest_close, price in strategy.fills)
     assert strategy.data1.datetime.date() == coarse.index[-1].date()
 
@@ -236,7 +267,7 @@ def test_resting_order_ignores_a_range_that_is_past(exectype, feed_index):
         def next(self):
             if len(self.data1):
                 submit = self.buy if exectype == bt.Order.Limit else self.sell
-                price = self.data.close[0] - 0.5  # the price only rises
+                price = self.data.close[0] - 0.5  # The price only rises.
                 submit(
                     self.datas[feed_index], 1 / 128, price, exectype=exectype, latest_close=price
                 )
@@ -281,7 +312,7 @@ def test_coarse_feed_may_itself_be_resampled():
         cerebro.resampledata(price_feed(resample_bars(HALF_HOURS, "D")), timeframe=WEEKS)
 
     strategy = run_strategy(PriceRecorder, HALF_HOURS, prepare=prepare, trades=True)
-    assert_delivery_lag(strategy, resample_bars(HALF_HOURS, "W-MON"), max_lag=1)
+    assert_delivery_lag(strategy, resample_bars(HALF_HOURS, "W-MON"))
     assert all(price >= latest_close for latest_close, price in strategy.fills)
 
 

@@ -1,0 +1,216 @@
+"""The runners' defaults: the sizer, orders that are reduced to the cash, and rounding residue."""
+
+import backtrader as bt
+import pandas as pd
+import pytest
+
+from btpinball import ParameterError, price_feed
+from btpinball.engine.runner_cerebro import RunnerCerebro
+
+
+def create_bars(*prices):
+    """Return ten flat bars at `prices`, of which the last one repeats."""
+    values = [*prices, *[prices[-1]] * (10 - len(prices))]
+    columns = dict.fromkeys(["open", "high", "low", "close"], values)
+    return pd.DataFrame(columns, pd.bdate_range("2024-01-01", periods=10), dtype=float)
+
+
+FLAT, RISING = create_bars(100), create_bars(100, 125)
+
+
+class Scripted(bt.Strategy):
+    """Calls the nth of `actions` on the nth bar, and logs each order's final status and fill."""
+
+    params = (("actions", ()),)
+
+    def start(self):
+        self.orders, self.closed_trade_count = [], 0
+
+    def next(self):
+        if len(self) <= len(self.p.actions):
+            self.p.actions[len(self) - 1](self)
+
+    def notify_order(self, order):
+        if not order.alive():
+            self.orders.append((order.getstatusname(), order.executed.size))
+
+    def notify_trade(self, trade):
+        self.closed_trade_count += trade.isclosed
+
+
+def run_actions(*actions, frames=(FLAT,), setup=id, strategy=Scripted):
+    cerebro = RunnerCerebro(stdstats=False)
+    for bars in frames:
+        cerebro.adddata(price_feed(bars))
+    setup(cerebro)
+    cerebro.addstrategy(strategy, actions=actions)
+    return cerebro.run()[0]
+
+
+def get_fills(*actions, **options):
+    orders = run_actions(*actions, **options).orders
+    assert {status for status, _ in orders} <= {"Completed"}
+    return [size for _, size in orders]
+
+
+def buy(strategy):
+    strategy.buy()
+
+
+def sell(strategy):
+    strategy.sell()
+
+
+def test_unsized_order_closes_an_opposite_position_or_takes_an_equal_share():
+    assert get_fills(buy, sell, sell, buy) == [100, -100, -100, 100]
+    assert get_fills(buy, lambda s: s.sell(s.data1), frames=[FLAT, create_bars(50)]) == [50, -100]
+
+
+def test_unsized_order_counts_pending_orders():
+    assert get_fills(buy, lambda s: (s.close(), s.sell())) == [100, -100, -100]
+
+
+def test_unsized_order_never_exceeds_the_share():
+    assert run_actions(sell, sell).orders == [("Completed", -100), ("Margin", 0)]
+
+
+def test_share_of_a_future_is_its_notional_value():
+    def setup(cerebro):
+        cerebro.broker.setcommission(margin=100, mult=20)
+
+    assert get_fills(buy, setup=setup) == [5]
+
+
+def test_users_sizer_replaces_the_default():
+    class OwnSizer(Scripted):
+        def __init__(self):
+            self.sizer = bt.sizers.FixedSize()
+
+    class OwnStake(Scripted):
+        def __init__(self):
+            self.sizer.setsizing(7)
+
+    assert get_fills(buy, setup=lambda x: x.addsizer(bt.sizers.FixedSize)) == [1]
+    assert get_fills(buy, strategy=OwnSizer) == [1]
+    assert get_fills(buy, strategy=OwnStake) == [7]
+
+
+class FixedFee(bt.CommInfoBase):
+    params = (("stocklike", True), ("commtype", bt.CommInfoBase.COMM_FIXED))
+
+    def _getcommission(self, size, price, pseudoexec):
+        return 2_600
+
+
+@pytest.mark.parametrize(
+    "action",
+    [buy, lambda s: s.order_target_percent(target=1), lambda s: s.order_target_size(None, 100)],
+)
+@pytest.mark.parametrize(
+    ("setup", "expected"),
+    [
+        (id, 80),
+        (lambda x: x.broker.setcommission(0.01), 79),
+        (lambda x: x.broker.set_slippage_fixed(75, slip_out=True), 50),
+        (lambda x: x.broker.addcommissioninfo(FixedFee()), 59),
+    ],
+)
+def test_order_is_reduced_to_the_cash_at_its_fill(action, setup, expected):
+    assert get_fills(action, frames=[RISING], setup=setup) == [expected]
+
+
+def test_fractional_order_is_reduced_to_a_fraction():
+    fills = get_fills(lambda s: s.order_target_size(target=99.5), frames=[create_bars(100, 130)])
+    assert fills == [pytest.approx(10_000 / 130)]
+
+
+def test_reversal_is_reduced_to_the_cash_after_closing():
+    actions = sell, lambda s: s.order_target_size(target=100)
+    assert get_fills(*actions, frames=[create_bars(100, 100, 125)]) == [-100, 160]
+
+
+def test_order_with_a_size_is_not_reduced():
+    assert run_actions(lambda s: s.buy(size=100), frames=[RISING]).orders == [("Margin", 0)]
+
+
+def test_sale_funds_a_purchase_that_was_placed_before_it():
+    def rotate(strategy):
+        strategy.order_target_percent(strategy.data0, 1)
+        strategy.order_target_percent(strategy.data1, 0)
+
+    actions = lambda s: s.order_target_percent(s.data1, 1), rotate
+    assert get_fills(*actions, frames=[FLAT, FLAT]) == [100, -100, 100]
+
+
+@pytest.mark.parametrize(
+    "action",
+    [
+        lambda s: s.buy_bracket(exectype=bt.Order.Market, stopprice=90, limitprice=200),
+        lambda s: (s.buy(), s.sell(exectype=bt.Order.Stop, price=90)),
+    ],
+)
+def test_exit_of_a_reduced_entry_leaves_no_position(action):
+    strategy = run_actions(action, frames=[create_bars(100, 125, 100, 85)])
+    assert strategy.orders[:2] == [("Completed", 80), ("Completed", -80)]
+
+
+def test_order_that_rounds_to_no_units_is_counted():
+    frames = [create_bars(20_000)]
+    strategy = run_actions(lambda s: s.order_target_percent(target=1), buy, frames=frames)
+    assert strategy.broker.zero_size_orders == [(bt.date2num(FLAT.index[0]), strategy.data)]
+    assert strategy.orders == [("Margin", 0)]
+    rebalancing = [lambda s: s.order_target_percent(target=0.505)] * 3
+    assert run_actions(*rebalancing).broker.zero_size_orders == []
+
+
+@pytest.mark.parametrize("sizes", [(0.1, 0.2, 0.3), (0.7, 0.1, 0.8)])
+def test_rounding_residue_is_a_flat_position(sizes):
+    first, second, total = sizes
+    strategy = run_actions(
+        lambda s: s.buy(size=first), lambda s: s.buy(size=second), lambda s: s.sell(size=total)
+    )
+    assert (strategy.position.size, strategy.closed_trade_count) == (0, 1)
+
+
+def test_next_open_is_called_and_sizes_at_the_open():
+    class AtOpen(Scripted):
+        def next_open(self):
+            if len(self) == 2:
+                self.sell()
+
+    bars = FLAT.assign(close=[100, 100, 90, *[100] * 7])
+    assert get_fills(strategy=AtOpen, frames=[bars]) == [-100]
+
+
+def test_missing_observer_names_setup():
+    def read_value(strategy):
+        return strategy.stats.broker.value[0]
+
+    with pytest.raises(ParameterError, match=r"self\.stats\.broker.*setup"):
+        run_actions(id, read_value)
+    strategy = run_actions(id, read_value, setup=lambda x: x.addobserver(bt.observers.Broker))
+    assert read_value(strategy) == 10_000
+
+
+def test_resampled_feed_is_not_a_symbol_with_a_share():
+    def setup(cerebro):
+        cerebro.resampledata(cerebro.datas[0], timeframe=bt.TimeFrame.Weeks)
+
+    assert get_fills(*[id] * 6, buy, setup=setup) == [100]
+
+
+@pytest.mark.parametrize("symbol_count", [1, 2])
+def test_cash_added_in_any_way_is_a_deposit(symbol_count):
+    def assign_cash(strategy):
+        strategy.broker.cash += 3
+
+    actions = [
+        lambda s: s.broker.add_cash(1),
+        id,
+        lambda s: s.broker.setcash(10_003),
+        id,
+        assign_cash,
+    ]
+    broker = run_actions(*actions, frames=[FLAT] * symbol_count).broker
+    expected = [(bt.date2num(FLAT.index[row]), amount) for row, amount in [(1, 1), (3, 2), (5, 3)]]
+    assert broker.deposits == expected
