@@ -232,11 +232,11 @@ class PerSymbolStrategy(SampleStrategy):
     def count_warm_feeds(self) -> int:
         """Return the number of feeds that have completed their warm-up."""
         pairs = zip(self._symbols, self._warmups, strict=True)
-        return sum(len(close) >= warmup for (_, close, _), warmup in pairs)
+        return sum(close.lencount >= warmup for (_, close, _), warmup in pairs)
 
     def next(self) -> None:
         for index, (feed, close, lines) in enumerate(self._symbols):
-            if (length := len(close)) >= self._next_lengths[index]:
+            if (length := close.lencount) >= self._next_lengths[index]:
                 # A replayed feed revises its last bar, and each revision counts.
                 self._next_lengths[index] = length if feed.replaying else length + 1
                 self.trade_symbol(feed, *[line[0] for line in lines])

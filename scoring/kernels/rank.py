@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
-from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel
+from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel, compile_loop
 
 SLOTS_PER_KEY = 64  # About one key in this many collides with another in the hash table.
 HASH_MULTIPLIER = 2_654_435_761  # Knuth's multiplicative hash of 32 bits.
@@ -33,7 +33,7 @@ def _count_keys_below(keys: Keys, key: float) -> int:
     return int(count)
 
 
-@compile_kernel
+@compile_loop
 def _write_ranks(
     ranks: FloatArray,
     values: FloatArray,
