@@ -96,6 +96,7 @@ class BackBroker(bt.brokers.BackBroker):
     ----------
     start_day : orders are rejected until a feed reaches this day number.
     can_idle : whether the fast loop is running. Under the stock loop, no bar's work is skipped.
+    has_finite_closes : whether the fast loop has found every close to be finite.
     is_idle : whether the next bar can only change the value of the positions.
     is_observed : if False, a market order is notified only in its last state on each bar.
     deferred_state : the account's state, while bars that keep it need no call to `next`.
@@ -113,6 +114,7 @@ class BackBroker(bt.brokers.BackBroker):
     add_cash = _wrap_setter(_StockBroker.add_cash)
     stop = _wrap_setter(_StockBroker.stop)
     start_day = -inf
+    has_finite_closes = False
     cash: float
 
     def init(self) -> None:
@@ -138,7 +140,7 @@ class BackBroker(bt.brokers.BackBroker):
         if self.is_idle and self.coordinator is not None:
             self.coordinator.listings.update()  # An ending places an order.
         if self.is_idle and self.deferred_state is None and self.cash == self._processed_cash:
-            self._get_value()
+            self._value_held_positions()
             return
         self.is_idle, self.deferred_state = False, None
         deposit = sum(self._cash_addition)
@@ -163,6 +165,14 @@ class BackBroker(bt.brokers.BackBroker):
         for feed, position in held:
             position.follow_feed(feed)
         self.is_idle = True
+
+    def _value_held_positions(self) -> None:
+        """Value the account without the empty positions, which add zero at a finite close."""
+        positions = self.positions
+        if self.has_finite_closes:
+            self.positions = {feed: held for feed, held in positions.items() if held.size}
+        self._get_value()
+        self.positions = positions
 
     def defer_valuation(self, feed: Feed) -> AccountState:
         """Until the next processed bar, value the account on demand, once per bar of `feed`."""

@@ -72,10 +72,6 @@ class Cerebro(bt.Cerebro):
             for index, strategy in enumerate(strategies)
         ]
 
-    def compute_indicators(self, strategy: Strategy) -> None:
-        """Compute all values of the strategy's indicators, before the fast loop runs it."""
-        strategy._once()
-
     def _runonce(self, runstrats: list[Strategy]) -> None:
         recorders = self._add_recorders(runstrats)
         if is_supported(self, runstrats):

@@ -6,8 +6,6 @@ from math import inf
 
 import backtrader as bt
 
-from btpinball.engine.valuation import compute_gross_value
-
 PROGRESS_INTERVAL_BARS = 1_000
 
 
@@ -19,7 +17,6 @@ class Recorder(bt.Analyzer):
     def __init__(self) -> None:
         self.days = array("d")
         self.values = array("d")
-        self.gross_values = array("d")
         self.deposits = getattr(self.strategy.broker, "deposits", [])
         self.first_tradable_day: float | None = None
         self.min_periods = self.strategy._minperiods
@@ -27,13 +24,12 @@ class Recorder(bt.Analyzer):
     def notify_cashvalue(self, cash: float, value: float) -> None:
         day = self.strategy.lines.datetime[0]
         bar_count = len(self.strategy)
-        if bar_count == len(self.days):  # a replayed bar has a new tick
-            del self.days[-1], self.values[-1], self.gross_values[-1]
+        if bar_count == len(self.days):  # A replayed bar has a new tick.
+            del self.days[-1], self.values[-1]
         elif self.p.progress and not bar_count % PROGRESS_INTERVAL_BARS:
             self.p.progress(bar_count)
         self.days.append(day)
         self.values.append(value)
-        self.gross_values.append(compute_gross_value(self.strategy.broker))
         self.update_warmup(day)
 
     def update_warmup(self, day: float) -> None:

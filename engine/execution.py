@@ -11,8 +11,6 @@ from btpinball.engine.feed.targets import get_pending_size as get_pending_size
 from btpinball.engine.feed.targets import is_tradable as is_tradable
 from btpinball.engine.feed.targets import record_zero_size as record_zero_size
 
-has_valid_close = is_tradable
-
 
 class MonitoredStrategy(bt.Strategy):
     """Has a `notify_cashvalue` and a `prenext` that the fast loop knows when to skip.
@@ -64,7 +62,7 @@ class _OpenValidity:
 
     def __bool__(self) -> bool:
         tick_open = getattr(self.feed, "tick_open", None)  # The broker prefers it to the bar's.
-        return is_valid_price(self.feed.open[0] if tick_open is None else tick_open)
+        return bool(is_valid_price(self.feed.open[0] if tick_open is None else tick_open))
 
 
 def defer_to_valid_open(order: Order) -> None:

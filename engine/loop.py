@@ -22,6 +22,7 @@ from btpinball.engine.execution import MonitoredStrategy
 from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Indicator, Line, Strategy
 from btpinball.engine.feed.coordination import Coordinator
+from btpinball.engine.line_arithmetic import compute_indicators
 from btpinball.engine.orders import add_notification
 from btpinball.engine.stepping import get_step_days, iterate_days
 from btpinball.engine.valuation import AccountLog
@@ -49,7 +50,7 @@ def is_supported(cerebro: Any, strategies: list[Strategy]) -> bool:
         len(strategies) == 1
         and not (cerebro._timers or cerebro._timerscheat or cerebro.runwriters)
         and not (cerebro.p.cheat_on_open or cerebro.p.quicknotify or cerebro._event_stop)
-        and type(cerebro.broker) is BackBroker
+        and isinstance(cerebro.broker, BackBroker)
         and strategy.broker is cerebro.broker
         and strategy.lines.fullsize() == 1
         and _inherits_methods(cerebro, "_brokernotify _check_timers _next_writers", bt.Cerebro)
@@ -132,7 +133,7 @@ def _skip_bars(strategy: Strategy, start_day: float) -> list[int]:
 @_collect_garbage_rarely()
 def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     """Run a strategy for which `is_supported` holds, on preloaded feeds."""
-    cerebro.compute_indicators(strategy)
+    compute_indicators(strategy)
     strategy.reset()
     feeds, cerebro.broker.can_idle = cerebro.datas, True
     cerebro.broker.coordinator = _find_coordinator(cerebro)
@@ -146,14 +147,14 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
         return
     cerebro.broker.is_observed = not _inherits_methods(strategy, "notify_order", bt.Strategy)
     log = AccountLog(cerebro.broker, feeds, needs_solvency=isinstance(strategy, MonitoredStrategy))
-    can_skip = log.can_skip_bars and not other_indicators
+    can_skip = cerebro.broker.has_finite_closes and not other_indicators
     skipped_counts = _skip_bars(strategy, recorder.p.start_day if can_skip else -inf)
     days = iterate_days(feeds, groups, skipped_counts)
     if other_indicators:
         days = _advance_indicators(days, other_indicators)
     _run_strategy_hooks(cerebro, strategy, recorder, log, days)
     recorder.days = strategy.lines.datetime.array
-    recorder.values, recorder.gross_values = log.compute_values(len(strategy))
+    recorder.values = log.compute_values(len(strategy))
 
 
 def _advance_indicators(days: Iterator[float], indicators: list[Indicator]) -> Iterator[float]:

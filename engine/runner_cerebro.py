@@ -48,7 +48,7 @@ class RunnerCerebro(Cerebro):
     def _create_strategy(
         self, strategy_class: Any, /, *args: ParameterValue, **kwargs: ParameterValue
     ) -> Strategy:
-        """Run the metaclass's steps, and set the defaults before `__init__`, which may set others."""
+        """Run the metaclass's steps, with the defaults set before `__init__` can replace them."""
         strategy_class, args, kwargs = strategy_class.doprenew(*args, **kwargs)
         strategy, args, kwargs = strategy_class.donew(*args, **kwargs)
         strategy, args, kwargs = strategy_class.dopreinit(strategy, *args, **kwargs)

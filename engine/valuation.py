@@ -18,34 +18,19 @@ class _UniformArray(np.ndarray):
         return bool(np.asarray(self).all())
 
 
-def compute_gross_value(broker: Broker) -> float:
-    """Sum the absolute values of the positions, as their commission schemes value them."""
-    gross_value = 0.0
-    for feed, position in broker.positions.items():
-        if position.size:
-            scheme = broker.getcommissioninfo(feed)
-            gross_value += abs(scheme.getvaluesize(position.size, feed.close[0]))
-    return gross_value
-
-
 class AccountLog:
-    """The account on each bar that the broker processed, from which the other bars follow.
-
-    Attributes
-    ----------
-    can_skip_bars : whether an account with no position keeps its value on every bar.
-    """
+    """The account on each bar that the broker processed, from which the other bars follow."""
 
     def __init__(self, broker: Broker, feeds: list[Feed], *, needs_solvency: bool) -> None:
         self._broker, self._feed, self._needs_solvency = broker, feeds[0], needs_solvency
         closes = [copy_values(feed.close) for feed in feeds]
         self._closes = closes[0]
         # An empty position is worth NaN at a close that is not finite.
-        self.can_skip_bars = all(np.isfinite(values).all() for values in closes)
-        self._can_defer = self.can_skip_bars and len(feeds) == 1 and (closes[0] > 0).all()
-        # The bar's index, gross value and value, and zeros. Where the valuation is deferred: the
-        # index, 0 and the `AccountState`.
-        self._rows: list[tuple[float, ...]] = [(0, 0, broker.cash, 0, 0, 0, 0, 0)]
+        broker.has_finite_closes = all(np.isfinite(values).all() for values in closes)
+        self._can_defer = broker.has_finite_closes and len(feeds) == 1 and (closes[0] > 0).all()
+        # Each row has the bar's index and the `AccountState`. Where the valuation is not deferred,
+        # the value stands for the cash, with no position.
+        self._rows: list[tuple[float, ...]] = [(0, broker.cash, 0, 0, 0, 0, 0)]
 
     def process_bar(self, index: int) -> None:
         """Run the broker on a bar, record the account, and defer later valuations if possible."""
@@ -56,29 +41,30 @@ class AccountLog:
             # With positive cash, a long position with no leverage cannot become insolvent.
             is_safe = cash > 0 and (not size or (size > 0 and leverage == mult == 1))
             if is_safe or not self._needs_solvency:
-                self._rows.append((index, 0, *state))
+                self._rows.append((index, *state))
                 return
             broker.deferred_state = None
-        self._rows.append((index, compute_gross_value(broker), broker._value, 0, 0, 0, 0, 0))
+        self._rows.append((index, broker._value, 0, 0, 0, 0, 0))
 
-    def compute_values(self, bar_count: int) -> tuple[array[float], array[float]]:
-        """Return each bar's value, and the gross value of its positions."""
-        bar_indexes, gross_values, *state, _ = np.array(self._rows, float).T
+    def compute_values(self, bar_count: int) -> array[float]:
+        """Return the account's value on each bar."""
+        bar_indexes, *state, _ = np.array(self._rows, float).T
         bar_counts = np.diff(bar_indexes, append=bar_count).astype(int)
-        values, gross_values = state[0].repeat(bar_counts), gross_values.repeat(bar_counts)
+        values = state[0].repeat(bar_counts)
         for is_selected in (state[1] > 0, state[1] < 0):
             if (counts := bar_counts[is_selected]).size:
                 bars = np.flatnonzero(is_selected.repeat(bar_counts))
                 inputs = [column[is_selected].repeat(counts) for column in state]
-                values[bars], gross_values[bars] = _evaluate_position(self._closes[bars], *inputs)
-        return array("d", values.tobytes()), array("d", gross_values.tobytes())
+                values[bars] = _evaluate_position(self._closes[bars], *inputs)
+        return array("d", values.tobytes())
 
 
-def _evaluate_position(closes: FloatArray, *state: FloatArray) -> tuple[FloatArray, FloatArray]:
+def _evaluate_position(closes: FloatArray, *state: FloatArray) -> FloatArray:
     """Run the stock broker's own valuation on arrays. `sizes * closes` must have one sign."""
     broker, scheme = bt.brokers.BackBroker(), bt.CommInfoBase()
     broker.cash, sizes, prices, scheme.p.leverage, scheme.p.mult = state
     feed = type("Feed", (), {"close": [closes.view(_UniformArray)], "_name": None})
     broker.addcommissioninfo(scheme)
     broker.positions = {feed: SimpleNamespace(size=sizes, price=prices)}
-    return broker._get_value(), abs(broker.get_value(mkt=True, lever=True))
+    values: FloatArray = broker._get_value()
+    return values

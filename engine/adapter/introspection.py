@@ -9,7 +9,6 @@ from btpinball.engine.feed.aliases import (
     Line,
     LineSource,
     ParameterValue,
-    Strategy,
 )
 
 
@@ -68,8 +67,3 @@ def is_plotted_over_price(line: Line) -> bool:
         return not line._owner.plotinfo.subplot
     feed = get_feed(line)
     return any(line is price for price in (feed.open, feed.high, feed.low, feed.close))
-
-
-def disable_runonce(strategy: Strategy) -> None:
-    """Make the cerebro of `strategy` run bar by bar."""
-    strategy.cerebro._disable_runonce()

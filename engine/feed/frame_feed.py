@@ -130,7 +130,8 @@ class PriceFeed(CorrectedFeed):
         self._set_warmups()
 
     def _get_columns(self) -> list[FloatArray]:
-        values = {name: column.to_numpy() for name, column in self.p.dataname.items()}
+        bars = self.p.dataname
+        values = dict(zip(bars.columns, bars.to_numpy(float).T, strict=True))
         missing = np.broadcast_to(np.nan, len(self.day_numbers))
         return [
             self.day_numbers if name == "datetime" else values.get(column, missing)

@@ -47,7 +47,7 @@ class OrderGuard:
             feed = order.p.data
             day = feed.lines.datetime[0] if len(feed) else -inf
             if state.is_held or order._active is True:
-                order._active = self._can_fill(order, feed, day, state)
+                order._active = bool(self._can_fill(order, feed, day, state))
                 state.is_held = not order._active
             # cerebro can move a replayed feed back to its previous bar.
             state.previous_day = max(state.previous_day, day)
@@ -56,10 +56,10 @@ class OrderGuard:
         params, is_market = self._broker.p, order.exectype == bt.Order.Market
         is_capped = (params.slip_perc or params.slip_fixed) and not params.slip_out
         source, created = get_source_feed(feed), order.created
-        if cheats_on_close := is_market and params.coc and order.info.get("coc", True):
-            # The close must be that of the step on which the order was placed.
-            if created.dt >= state.placement_day and is_valid_price(created.pclose):
-                return not is_capped or _has_valid_range(feed)
+        cheats_on_close = is_market and params.coc and order.info.get("coc", True)
+        # Cheat-on-close takes only a close of the step on which the order was placed.
+        if cheats_on_close and created.dt >= state.placement_day and is_valid_price(created.pclose):
+            return not is_capped or _has_valid_range(feed)
         if day <= state.previous_day:
             return False
         if not is_price_feed(source):

@@ -107,7 +107,7 @@ def _compute_date_bounds(timing: FeedTiming, labelled_end: StampedAt) -> Bounds:
     dates, (timeframe, compression) = timing.dates, timing.size
     is_close = labelled_end == "close"
     if timing.size.duration == ONE_DAY:
-        return dates, dates + ONE_DAY
+        return dates, pd.DatetimeIndex(dates.to_numpy() + ONE_DAY.to_timedelta64())
     if timing.label_position is None:
         labels = dates + ONE_DAY if is_close else dates
         starts, ends = _compute_fixed_bounds(labels, timing.size.duration, labelled_end)

@@ -37,8 +37,8 @@ MIN_DURATIONS = {
     bt.TimeFrame.Years: pd.Timedelta(days=365),
 }
 MONTH_COUNTS = {bt.TimeFrame.Months: 1, bt.TimeFrame.Years: 12}
-# A session that opens at or after this hour, as currencies do in New York, closes on the next date.
-EVENING_HOUR = 17
+# A session that opens at or after this time, as currencies do in New York, closes on the next date.
+EVENING = np.timedelta64(17, "h")
 # A step of at least this share of a bar's duration is jitter, and not a finer bar.
 MIN_STEP_SHARE = 0.9
 
@@ -136,11 +136,14 @@ class FeedTiming:
     @cached_property
     def is_evening(self) -> np.typing.NDArray[np.bool_]:
         """Whether each label is late enough to be the open of the next date's session."""
-        return np.asarray(self.local_times.hour >= EVENING_HOUR)
+        times = self.local_times.to_numpy()
+        return np.asarray(times - times.astype("datetime64[D]") >= EVENING)
 
     @cached_property
     def dates(self) -> pd.DatetimeIndex:
         """The trading date of each label."""
+        if self.is_dated:
+            return self.local_times
         is_next_date = self.is_evening & (self.stamped_at != "close")
         dates = self.local_times.to_numpy("datetime64[D]") + is_next_date
         return pd.DatetimeIndex(dates.astype("datetime64[us]"))

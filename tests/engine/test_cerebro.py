@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from btpinball import CalmTrend, Cerebro, ParameterError, price_feed
-from btpinball.engine.inspection import build_strategy, get_first_tradable_time, get_warmup_length
+from btpinball import Cerebro, ParameterError, price_feed
+from btpinball.engine.execution import get_feed_warmups
 from btpinball.engine.recording import (
-    count_unfilled_orders,
     get_deposits,
     get_equity,
     get_exposure,
     get_orders,
-    get_trade_profits,
     get_trades,
 )
 from btpinball.strategies.base import SampleStrategy
@@ -72,8 +70,6 @@ def test_the_first_order_is_placed_on_the_start_bar(strategy, mode):
     finished = run_cerebro(Cerebro(stdstats=False, start=START, **MODES[mode]), strategy)
     orders = get_orders(finished)[["created_time", "fill_price"]]
     assert orders.to_numpy().tolist() == [[START, BARS["open"].iloc[31]]]
-    assert count_unfilled_orders(finished) == 0
-    assert get_first_tradable_time(finished) == START
     assert get_equity(finished)[:START].tolist() == [10_000] * 31
 
 
@@ -104,7 +100,7 @@ def test_a_stopped_run_has_equity_up_to_its_last_bar():
 def test_a_longer_warmup_delays_the_start():
     finished = run_cerebro(Cerebro(start=START), BuyOnce, period=40)
     assert get_orders(finished)["created_time"].tolist() == [BARS.index[39]]
-    assert get_warmup_length(finished) == 39
+    assert get_feed_warmups(finished) == [40]
 
 
 @pytest.mark.parametrize("start", ["2020-01-06 20:00", "2020-01-06 11:00Z"])
@@ -156,13 +152,11 @@ def test_the_record_of_a_run():
     np.testing.assert_allclose(get_equity(finished), equity)
     np.testing.assert_allclose(get_exposure(finished), abs(sizes) * BARS["close"] / equity)
     assert get_deposits(finished).to_dict() == {BARS.index[20]: 500}
-    assert count_unfilled_orders(finished) == 1
     opens, trades = BARS["open"].to_numpy(), get_trades(finished)
     profits = [10 * (2 * opens[6] - opens[2] - opens[4]), 10 * (opens[6] - opens[9])]
     assert trades[["size", "bar_count"]].to_numpy().tolist() == [[20, 4], [-10, 3], [10, 47]]
     np.testing.assert_allclose(trades["profit"], [*profits, 0])
     np.testing.assert_allclose(trades["exit_price"], [opens[6], opens[9], np.nan])
-    assert get_trade_profits(finished) == (pytest.approx(profits), 3)
 
 
 @pytest.mark.parametrize(
@@ -182,10 +176,3 @@ def test_each_run_of_an_optimization_keeps_its_equity(cerebro_class, observer):
 @pytest.mark.parametrize("options", [{"stdstats": False}, {"exactbars": 1}])
 def test_equity_is_none_where_nothing_recorded_it(options):
     assert get_equity(run_cerebro(bt.Cerebro(**options), RoundTrips)) is None
-
-
-def test_build_strategy_gives_the_warmup_and_runs_no_bar():
-    built = build_strategy(CalmTrend, [price_feed(BARS)], {"history": 20, "trend": 10})
-    assert (len(built), get_warmup_length(built)) == (0, 33)
-    assert get_first_tradable_time(built) == BARS.index[33]
-    assert get_first_tradable_time(build_strategy(CalmTrend, [price_feed(BARS)])) is None

@@ -13,7 +13,7 @@ import pytest
 from btpinball import Cerebro, LossRank, QuantileLoss, price_feed
 from btpinball.engine import cerebro as cerebro_module
 from btpinball.engine.execution import MonitoredStrategy
-from btpinball.engine.recording import get_equity, get_exposure, get_trades
+from btpinball.engine.recording import get_equity, get_trades
 from support import MODES, create_stock_feed, generate_bars
 
 pytestmark = pytest.mark.filterwarnings("ignore::btpinball.DataWarning")
@@ -201,20 +201,14 @@ class CashListener(OrderListener):
 
 
 class AccountRecord(bt.Analyzer):
-    """Records the value and the exposure before the strategy acts on them."""
+    """Records the value before the strategy acts on it."""
 
     def start(self):
         self.rows, hook = [], self.strategy._notify
         self.strategy._notify = lambda: (self.record_account(), hook())
 
     def record_account(self):
-        broker = self.strategy.broker
-        gross_value = sum(
-            abs(broker.getcommissioninfo(feed).getvaluesize(position.size, feed.close[0]))
-            for feed, position in broker.positions.items()
-            if position
-        )
-        self.rows.append((broker.getvalue(), gross_value / broker.getvalue()))
+        self.rows.append(self.strategy.broker.getvalue())
 
 
 def build_feeds(generator):
@@ -308,9 +302,7 @@ def test_random_strategies_match_stock(seed, monkeypatch, fast_runs):
     actual, _ = assert_equal_runs(seed, monkeypatch)
     assert len(fast_runs) == 1
     reference = run_scenario(bt.Cerebro, seed, monkeypatch, lambda x: x.addanalyzer(AccountRecord))
-    values, exposures = np.transpose(reference.analyzers[-1].rows)
-    np.testing.assert_array_equal(get_equity(actual), values)
-    np.testing.assert_allclose(get_exposure(actual)[values > 0], exposures[values > 0], rtol=1e-14)
+    np.testing.assert_array_equal(get_equity(actual), reference.analyzers[-1].rows)
 
 
 def test_the_scenarios_reach_every_order_type_and_status(monkeypatch):

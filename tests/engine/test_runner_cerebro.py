@@ -214,3 +214,11 @@ def test_cash_added_in_any_way_is_a_deposit(symbol_count):
     broker = run_actions(*actions, frames=[FLAT] * symbol_count).broker
     expected = [(bt.date2num(FLAT.index[row]), amount) for row, amount in [(1, 1), (3, 2), (5, 3)]]
     assert broker.deposits == expected
+
+
+def test_slippage_and_sizers_keep_the_fast_loop():
+    def setup(cerebro):
+        cerebro.broker.set_slippage_perc(0.001)
+        cerebro.addsizer(bt.sizers.PercentSizer)
+
+    assert run_actions(buy, frames=[FLAT, FLAT[2:]], setup=setup).broker.can_idle

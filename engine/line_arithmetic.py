@@ -1,0 +1,93 @@
+"""Whole-array equivalents of the loops in which backtrader allocates, delays and combines lines.
+
+Its indicators are built from these operations, and keep their own formulas.
+"""
+
+import operator
+from array import array
+from collections.abc import Iterable
+from functools import partial
+from itertools import repeat
+from math import nan
+
+import backtrader as bt
+import numpy as np
+from backtrader.linebuffer import LinesOperation, PseudoArray, _LineDelay
+
+from btpinball.engine.feed.aliases import Line, Strategy
+from btpinball.engine.feed.sources import iterate_indicators
+
+# NumPy gives these the result of Python's floats, to the bit, unless a divisor is zero.
+ARRAY_OPERATORS = {getattr(operator, x) for x in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]}
+
+
+def compute_indicators(strategy: Strategy) -> None:
+    """Run `strategy._once()`, with faster methods on its indicators' lines meanwhile."""
+    overrides = []
+    for indicator in iterate_indicators(strategy):
+        for line in indicator.lines:
+            if type(line).forward is bt.LineBuffer.forward and line.mode == line.UnBounded:
+                overrides.append((line, "forward", _extend_line))
+        if compute_range := RANGE_FUNCTIONS.get(type(indicator)):
+            overrides.append((indicator, "once", compute_range))
+    for line, name, function in overrides:
+        setattr(line, name, partial(function, line))
+    try:
+        strategy._once()
+    finally:
+        for line, name, _ in overrides:
+            vars(line).pop(name, None)
+
+
+def _extend_line(line: Line, value: float = nan, size: int = 1) -> None:
+    line._idx += size
+    line.lencount += size
+    line.array.extend(array("d", [value]) * size)
+
+
+def _covers_range(end: int, *lines: object) -> bool:
+    """Return whether `lines` are long enough. backtrader's loop raises the error if they are not."""
+    return all(len(x.array) >= end for x in lines if isinstance(x, bt.LineRoot))
+
+
+def _iterate_values(line: Line, start: int, end: int) -> Iterable[float]:
+    is_constant = isinstance(line, PseudoArray)
+    return repeat(line.wrapped, end - start) if is_constant else line.array[start:end]
+
+
+def _delay_range(line: Line, start: int, end: int) -> None:
+    if start + line.ago < 0 or not _covers_range(end, line, line.a):
+        _LineDelay.once(line, start, end)
+    else:
+        values = _iterate_values(line.a, start + line.ago, end + line.ago)
+        line.array[start:end] = array("d", values)
+
+
+def _combine_range(line: Line, start: int, end: int) -> None:
+    if not _covers_range(end, line, *line.args):
+        type(line).once(line, start, end)
+    else:
+        rows = zip(*(_iterate_values(x, start, end) for x in line.args), strict=True)
+        line.array[start:end] = array("d", map(line.flogic, rows))
+
+
+def _operate_range(line: Line, start: int, end: int) -> None:
+    operands = line.a, line.b
+    is_numeric = all(isinstance(x, bt.LineBuffer) or type(x) in (int, float) for x in operands)
+    if is_numeric and line.operation in ARRAY_OPERATORS and _covers_range(end, line, *operands):
+        left, right = (
+            np.array(x.array[start:end]) if isinstance(x, bt.LineBuffer) else x for x in operands
+        )
+        if line.operation is not operator.truediv or np.all(right):
+            with np.errstate(all="ignore"):
+                values = line.operation(left, right).astype(float)
+            line.array[start:end] = array("d", values.tobytes())
+            return
+    LinesOperation.once(line, start, end)
+
+
+RANGE_FUNCTIONS = {
+    _LineDelay: _delay_range,
+    LinesOperation: _operate_range,
+    **dict.fromkeys([bt.And, bt.Or, bt.Max, bt.Min, bt.Sum], _combine_range),
+}
