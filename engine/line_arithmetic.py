@@ -18,7 +18,8 @@ from btpinball.engine.feed.aliases import Line, Strategy
 from btpinball.engine.feed.sources import iterate_indicators
 
 # NumPy gives these the result of Python's floats, to the bit, unless a divisor is zero.
-ARRAY_OPERATORS = {getattr(operator, x) for x in ["add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne"]}
+OPERATOR_NAMES = ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne")
+ARRAY_OPERATORS = {getattr(operator, name) for name in OPERATOR_NAMES}
 
 
 def compute_indicators(strategy: Strategy) -> None:
@@ -46,7 +47,7 @@ def _extend_line(line: Line, value: float = nan, size: int = 1) -> None:
 
 
 def _covers_range(end: int, *lines: object) -> bool:
-    """Return whether `lines` are long enough. backtrader's loop raises the error if they are not."""
+    """Return whether `lines` are long enough. If not, backtrader's loop raises the error."""
     return all(len(x.array) >= end for x in lines if isinstance(x, bt.LineRoot))
 
 

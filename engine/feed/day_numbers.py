@@ -46,7 +46,7 @@ class Zone(dt.tzinfo):
 
 def convert_to_datetime64(times: pd.DatetimeIndex) -> np.typing.NDArray[np.datetime64]:
     """Return `times` in microseconds, and in UTC if they have a zone."""
-    return times.values.astype("datetime64[us]", copy=False)
+    return times.to_numpy("datetime64[us]")
 
 
 def convert_to_day_numbers(times: pd.DatetimeIndex) -> FloatArray:

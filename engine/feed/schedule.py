@@ -101,7 +101,10 @@ def schedule_feeds(
         for index, x in enumerate(members)
     ]
     # A stock feed's label overrides any other stamp, and a kept label overrides a computed one.
-    priorities = [2 if i >= len(timings) else int(x) for i, x in enumerate(keeps_labels)]
+    # Among those, a finest bar's comes first.
+    priorities = [
+        (x in finest) + keeps_labels[i] + 2 * (i >= len(timings)) for i, x in enumerate(members)
+    ]
     stamps = _combine_stamps(len(arrivals), steps, own_stamps, priorities)
     day_numbers = [
         stamps[rows] if x in finest and index < len(timings) else np.minimum(own, stamps[rows])
