@@ -64,6 +64,7 @@ def fill_ranks(ranks: FloatArray, values: FloatArray, history: int) -> None:
     """Write the rank of the last value of each full window to `ranks`."""
     # These arrays are created here because NumPy's functions take Numba long to compile.
     with np.errstate(over="ignore"):
-        keys = np.add(values, 0, dtype=np.float32)  # The addition turns -0.0 into 0.0.
+        keys = values.astype(np.float32)
+    keys += 0  # This turns -0.0 into 0.0, which has other bits.
     last_indexes = np.full(SLOTS_PER_KEY * history, -1)
     _write_ranks(ranks, values, keys, keys.view(np.uint32), last_indexes, history)

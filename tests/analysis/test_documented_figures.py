@@ -7,7 +7,16 @@ import backtrader as bt
 import pandas as pd
 import pytest
 
-from btpinball import load_sample, rolling_quantile_loss, rolling_rank
+from btpinball import (
+    CalmTrend,
+    MissSide,
+    RiskBudget,
+    SqueezeBreakout,
+    load_sample,
+    rolling_quantile_loss,
+    rolling_rank,
+    run_backtest,
+)
 from support import record_line
 
 REFERENCE_DIRECTORY = Path(__file__).parents[2] / "docs" / "reference"
@@ -36,3 +45,26 @@ def test_correlations_of_the_line(sample):
     correlations = pd.DataFrame(lines).dropna().corr("spearman").iloc[:3, 2:]
     expected = correlations.map("{:.2f}".format).T.to_dict("list")
     assert read_table_rows("reading-the-line.md", sample) == expected
+
+
+def format_results(comparison):
+    """Return the table's cells: return, drawdown and Sharpe ratio, then the p-value."""
+    cells = []
+    for row in comparison.iloc[[0, 1, -1]].itertuples():
+        cells.append(f"{row.total_return:+.0%} / {row.max_drawdown:.0%} / {row.sharpe_ratio:.2f}")
+        if len(cells) > 1:
+            cells.append(f"{row.sharpe_p:.2f}")
+    return cells
+
+
+@pytest.mark.parametrize(("sample", "breach_shares"), [("goog", [4.2, 6.4]), ("ibm", [3.8, 6.8])])
+def test_results_of_the_sample_strategies(sample, breach_shares):
+    comparisons = {
+        f"`{strategy.__name__}`": run_backtest(strategy, load_sample(sample)).comparison
+        for strategy in (CalmTrend, SqueezeBreakout, MissSide, RiskBudget)
+    }
+    expected = {name: format_results(comparison) for name, comparison in comparisons.items()}
+    assert read_table_rows("strategies.md", sample) == expected
+    assert not any((x["sharpe_p"] < 0.05).any() for x in comparisons.values())
+    shares = comparisons["`RiskBudget`"]["breach_share"][["RiskBudget", "fixed exposure"]]
+    assert (100 * shares).round(1).tolist() == breach_shares
