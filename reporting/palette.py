@@ -6,7 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 lazy from matplotlib import colors
 
-from btpinball.reporting.specification import HeatMap
+from btpinball.core.arrays import FloatArray
+from btpinball.reporting.formatting import format_value
+from btpinball.reporting.model import HeatMap, Status
 
 BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY_BLUE = SERIES_COLORS = (
     "#0072B2",
@@ -17,17 +19,20 @@ BLUE, ORANGE, GREEN, VERMILION, PURPLE, SKY_BLUE = SERIES_COLORS = (
     "#56B4E9",
 )
 BLACK, DARK_GRAY, GRAY, GRID_COLOR = "#1F2933", "#52606D", "#8A949E", "#ECEFF2"
-WICK_COLOR = "#B4BBC2"  # of the range of each bar, behind a line of closes
+WICK_COLOR = "#B4BBC2"  # Each bar's range, behind a line of closes.
 RANGE_COLOR = "#E2E5E9"
 BAND_OPACITY, SHADING_OPACITY, AREA_OPACITY = 0.22, 0.2, 0.2
+# These are dark enough for text on white.
+STATUS_COLORS: dict[Status, str] = {
+    "good": "#00735A",
+    "caution": "#946300",
+    "bad": "#C01C28",
+    "neutral": BLACK,
+}
 
 # Orange through white to blue, all light enough for black text.
 _DIVERGING_RGB = np.array([[232, 131, 58], [248, 248, 246], [74, 155, 212]])
-_ABSENT_RGB = (221, 224, 228)
-
-
-def get_series_color(index: int) -> str:
-    return SERIES_COLORS[index % len(SERIES_COLORS)]
+_MISSING_RGB = (221, 224, 228)
 
 
 def convert_to_hex_color(color: object) -> str | None:
@@ -37,12 +42,18 @@ def convert_to_hex_color(color: object) -> str | None:
     return colors.to_hex(cast(str, color))
 
 
-def compute_diverging_colors(heat_map: HeatMap) -> NDArray[np.uint8]:
-    """Return each cell's RGB: blue is better than the center, orange is worse, and gray is NaN."""
-    offsets = np.where(np.isfinite(heat_map.values), heat_map.values - heat_map.center, 0)
+def compute_heat_map_colors(heat_map: HeatMap, values: FloatArray) -> NDArray[np.uint8]:
+    """Return each value's RGB: blue is better than the center, orange is worse, and gray is NaN."""
+    offsets = np.nan_to_num((values - heat_map.center) / (heat_map.extent or 1))
     offsets *= -1 if heat_map.is_lower_better else 1
-    positions = offsets / (heat_map.extent or np.abs(offsets).max(initial=0) or 1)
-    channels = [np.interp(positions, [-1, 0, 1], channel) for channel in _DIVERGING_RGB.T]
+    channels = [np.interp(offsets, [-1, 0, 1], channel) for channel in _DIVERGING_RGB.T]
     rgb: NDArray[np.uint8] = np.stack(channels, axis=-1).round().astype(np.uint8)
-    rgb[np.isnan(heat_map.values)] = _ABSENT_RGB
+    rgb[np.isnan(values)] = _MISSING_RGB
     return rgb
+
+
+def compute_color_scale(heat_map: HeatMap) -> tuple[list[str], NDArray[np.uint8]]:
+    """Return the labels and the RGB of the scale's lowest, central and highest value."""
+    values = heat_map.center + heat_map.extent * np.array([-1.0, 0.0, 1.0])
+    labels = [format_value(value, heat_map.format_spec) for value in values]
+    return labels, compute_heat_map_colors(heat_map, values)

@@ -2,8 +2,8 @@
 
 from matplotlib.figure import Figure
 
-from btpinball.core.date_range import DateLike
-from btpinball.reporting.builders.dispatch import Reportable, build_report
+from btpinball.core.times import DateLike
+from btpinball.reporting.dispatch import Reportable, build_report
 from btpinball.reporting.files import FIGURE_SUFFIXES, OutputPath, check_output_path
 from btpinball.reporting.static.figure import draw_figure, save_figure
 

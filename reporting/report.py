@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
 
-from btpinball.core.date_range import DateLike
-from btpinball.reporting.builders.dispatch import Reportable, build_report
+from btpinball.core.times import DateLike
+from btpinball.reporting.dispatch import Reportable, build_report
 from btpinball.reporting.files import PAGE_SUFFIXES, OutputPath, check_output_path
 from btpinball.reporting.page.document import write_page
 

@@ -1,6 +1,5 @@
 """A finished strategy's feeds and plotted indicators, as arrays on one time axis."""
 
-import math
 import warnings
 from dataclasses import dataclass, field
 from typing import Literal
@@ -23,13 +22,10 @@ from btpinball.engine.adapter.introspection import (
 )
 from btpinball.engine.adapter.study import Study
 from btpinball.engine.feed.aliases import Feed, Indicator, Line, Strategy
+from btpinball.engine.feed.sources import get_symbol
 from btpinball.engine.feed_times import convert_to_feed_times
 from btpinball.engine.recording import (
-    get_deposits,
-    get_equity,
     get_orders,
-    get_recorder,
-    get_symbol,
 )
 from btpinball.indicators.coverage import Coverage
 from btpinball.indicators.forecast_study import ForecastStudy
@@ -84,11 +80,8 @@ class FeedSnapshot:
 
 @dataclass
 class StrategySnapshot:
-    name: str
     times: pd.DatetimeIndex  # of every feed's bars
     feeds: list[FeedSnapshot]
-    equity: pd.Series[float] | None  # None where nothing recorded the broker's value
-    deposits: pd.Series[float] | None  # None where cash was added and nothing recorded when
 
 
 def take_snapshot(strategy: Strategy) -> StrategySnapshot:
@@ -104,11 +97,8 @@ def take_snapshot(strategy: Strategy) -> StrategySnapshot:
         if _is_plotted(indicator):
             builder.add_indicator(indicator)
     return StrategySnapshot(
-        type(strategy).__name__,
         builder.times,
         [builder.feeds[id(feed)] for feed in strategy.datas if feed.plotinfo.plot],
-        get_equity(strategy),
-        _find_deposits(strategy),
     )
 
 
@@ -233,16 +223,6 @@ class _SnapshotBuilder:
         # With exactbars=-1, an inner indicator keeps only its last values.
         padding = np.full(max(len(days) - len(values), 0), np.nan)
         return join_as_of(np.concatenate([padding, values]), days, self.days)
-
-
-def _find_deposits(strategy: Strategy) -> pd.Series[float] | None:
-    deposits, broker = get_deposits(strategy), strategy.broker
-    is_recorded = get_recorder(strategy) is not None and hasattr(broker, "deposits")
-    if not is_recorded and isinstance(broker, bt.brokers.BackBroker):
-        # These differ after `add_cash`, or `setcash` in the strategy.
-        initial_shares = broker.startingcash / broker.p.fundstartval
-        return deposits if math.isclose(broker.fundshares, initial_shares) else None
-    return deposits
 
 
 def _is_plotted(indicator: Indicator) -> bool:

@@ -1,40 +1,52 @@
-"""What the commands print. Nothing passed here is read as markup."""
+"""What the commands print. No text is read as markup."""
 
 import sys
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import zip_longest
+from textwrap import wrap
 
-from rich import box
+from rich.cells import cell_len
 from rich.console import Console
 from rich.progress import Progress
-from rich.table import Table
+from rich.text import Text
 
 from btpinball.reporting.formatting import sanitize_text
+lazy from btpinball.reporting.content import select_content
+lazy from btpinball.reporting.model import Cell, Finding, Report, Table
 
-
-def _create_console(stderr: bool = False) -> Console:
-    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+NARROW_LINE_LENGTH, MAX_LINE_LENGTH = 80, 100
+STATUS_STYLES = {"good": "green", "caution": "yellow", "bad": "red", "neutral": ""}
 
 
 def print_message(text: str = "", *, stderr: bool = False) -> None:
     _create_console(stderr).print(sanitize_text(text), soft_wrap=True)
 
 
-def print_table(
-    headings: Sequence[str], rows: Sequence[Sequence[str]], *, stderr: bool = False
-) -> None:
-    """Print a table whose first column is aligned left, and the others right."""
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, collapse_padding=True)
-    for index, heading in enumerate(headings):
-        table.add_column(sanitize_text(heading), justify="right" if index else "left")
-    for row in rows:
-        table.add_row(*map(sanitize_text, row))
-    console = _create_console(stderr)
-    # On a narrow screen, let lines wrap rather than have digits cut off.
-    required_width = console.measure(table, options=console.options.update_width(10_000)).maximum
-    console.width = max(console.width, required_width)
-    console.line()
-    console.print(table)
+def print_report(report: Report, *, stderr: bool = False) -> None:
+    """Print the findings and the tables of `report`."""
+    content, console = select_content(report, "terminal"), _create_console(stderr)
+
+    def print_paragraph(text: Text) -> None:
+        # Redirected output is not wrapped, so that a search finds whole sentences.
+        width = min(console.width, MAX_LINE_LENGTH)
+        console.print(text, width=width, soft_wrap=not console.is_terminal)
+
+    print_paragraph(Text(content.title, "bold"))
+    print_paragraph(Text("; ".join(content.settings), "dim"))
+    for title, blocks in [("", content.findings), *((x.title, x.blocks) for x in content.sections)]:
+        if blocks:
+            console.line()
+        if title:
+            print_paragraph(Text(title, "bold"))
+        for block in blocks:
+            if isinstance(block, Finding):
+                print_paragraph(_format_finding(block))
+            elif isinstance(block, Table):
+                # A narrow terminal wraps these lines, where Rich would truncate digits.
+                console.print(_format_table(block), soft_wrap=True)
+                if block.caption:
+                    print_paragraph(Text(block.caption, "dim"))
     console.line()
 
 
@@ -50,3 +62,39 @@ def show_progress(task: str, total: int | None = None) -> Iterator[Callable[[int
     ) as progress:
         task_id = progress.add_task(task, total=total)
         yield lambda completed_count: progress.update(task_id, completed=completed_count)
+
+
+def _create_console(stderr: bool) -> Console:
+    return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
+
+
+def _format_finding(finding: Finding) -> Text:
+    subject = f"{finding.subject}: " if finding.subject else ""
+    return Text.assemble((subject, f"bold {STATUS_STYLES[finding.status]}"), str(finding.text))
+
+
+def _format_table(table: Table) -> Text:
+    """Lay out `table`. Where it would be too wide, the column names take two lines or more."""
+    names = [column.name for column in table.columns]
+    widths = [max((cell_len(cell.text) for cell in x.cells), default=0) for x in table.columns]
+    name_lines = [[name] for name in names]
+    full_widths = map(max, widths, map(cell_len, names), strict=True)
+    if sum(full_widths) + 2 * len(names) - 2 > NARROW_LINE_LENGTH:
+        name_lines = [
+            wrap(name, max([width, 1, *map(len, name.split())]))
+            for name, width in zip(names, widths, strict=True)
+        ]
+    header_rows = list(zip_longest(*map(reversed, name_lines), fillvalue=""))[::-1]
+    rows = [*([Cell(text) for text in row] for row in header_rows), *table.rows]
+    widths = [max(cell_len(cell.text) for cell in cells) for cells in zip(*rows, strict=True)]
+    lines = []
+    for row in rows:
+        line = Text()
+        for column, cell, width in zip(table.columns, row, widths, strict=True):
+            padding = " " * (width - cell_len(cell.text))
+            text = padding + cell.text if column.is_numeric else cell.text + padding
+            line.append(f"{text}  ", STATUS_STYLES[cell.status])
+        line.rstrip()
+        lines.append(line)
+    lines.insert(len(header_rows), Text("─" * (sum(widths) + 2 * len(widths) - 2), "dim"))
+    return Text("\n").join(lines)

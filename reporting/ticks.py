@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from btpinball.reporting.formatting import is_daily
+from btpinball.core.times import SECONDS_PER_DAY, convert_to_wall_clock
 
 type Precision = Literal["year", "month", "day", "minute", "second", "millisecond"]
 
@@ -19,7 +19,8 @@ _CALENDAR_UNITS: list[tuple[str, tuple[int, ...], Precision]] = [
     ("m", (720, 360, 180, 60, 30, 15, 5, 1), "minute"),
     ("s", (30, 15, 5, 1), "second"),
 ]
-# Sessions make some levels uneven. A gap must be this fraction of the densest even level's.
+# Trading hours space some levels' ticks unevenly. A level is used only if each gap between its
+# ticks is at least this fraction of the gap between the most labels that fit.
 MIN_RELATIVE_TICK_GAP = 0.9
 # These start periods on a round year and on a Monday, and not at the Unix epoch.
 _EPOCH_OFFSETS = {"Y": 1970, "D": 3}
@@ -28,11 +29,11 @@ _EPOCH_OFFSETS = {"Y": 1970, "D": 3}
 def iterate_tick_levels(times: pd.Index) -> Iterator[tuple[NDArray[np.intp], Precision]]:
     """Yield the indexes of the bars that start a calendar period, from decades to seconds.
 
-    An axis uses the last level that has room for its labels, and every nth bar if none has.
+    An axis uses the finest level whose labels fit, or else every nth bar.
     """
     if not isinstance(times, pd.DatetimeIndex):
         return
-    local_times, finest_precision = times.tz_localize(None).to_numpy(), get_precision(times)
+    local_times, finest_precision = convert_to_wall_clock(times), get_precision(times)
     for unit, multiples, precision in _CALENDAR_UNITS:
         periods = local_times.astype(f"datetime64[{unit}]").view(np.int64)
         periods = periods + _EPOCH_OFFSETS.get(unit, 0)
@@ -44,9 +45,10 @@ def iterate_tick_levels(times: pd.Index) -> Iterator[tuple[NDArray[np.intp], Pre
 
 def get_precision(times: pd.DatetimeIndex) -> Precision:
     """Return the precision that a label needs to identify a bar."""
-    if is_daily(times):
+    milliseconds = convert_to_wall_clock(times.dropna(), "ms").view(np.int64)
+    # A daily bar is stamped at the start of its day or, by backtrader, in its last second.
+    if ((milliseconds // 1_000 + 1) % SECONDS_PER_DAY <= 1).all():
         return "day"
-    milliseconds = times.dropna().tz_localize(None).to_numpy("datetime64[ms]").view(np.int64)
     milliseconds = milliseconds % 60_000
     # A bar that is stamped at the end of its period, such as 23:59:59.999, needs no seconds.
     milliseconds = milliseconds[milliseconds < 59_000]

@@ -1,225 +1,291 @@
 """The reports of a finished strategy, a backtest and a walk-forward test."""
 
 import calendar
+import warnings
 
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.metrics import compute_drawdown, compute_growth
-from btpinball.analysis.prices import DEFAULT_SYMBOL
+from btpinball.analysis.backtest import analyze_backtest
 from btpinball.analysis.results import BacktestResult, TradingResult, WalkForwardResult
+from btpinball.analysis.significance import CONTROL_LABEL
+from btpinball.core.errors import BtpinballWarning, DataError, Message
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.recording import get_trades
-from btpinball.reporting.builders.panels import build_account_panels
-from btpinball.reporting.builders.strategy import build_strategy_panels
+from btpinball.engine.recording import get_equity, get_trades
+from btpinball.reporting.builders.panels import build_drawdown_panel, build_equity_panel
+from btpinball.reporting.builders.strategy import build_strategy_timeline
 from btpinball.reporting.builders.tables import (
     MAX_ROW_COUNT,
     ColumnFormat,
+    ColumnFormats,
     build_table,
-    describe_period,
-    format_amounts,
-    format_label,
-    get_label_format,
-    mark_signs,
+    get_parameter_format,
+    get_sign_status,
+    link_rows,
 )
-from btpinball.reporting.formatting import format_number, format_value
-from btpinball.reporting.palette import BLUE, GRAY, ORANGE
-from btpinball.reporting.snapshot import take_snapshot
-from btpinball.reporting.specification import (
+from btpinball.reporting.builders.trading import (
+    METRIC_FORMATS,
+    RUN_LABELS,
+    add_status,
+    build_findings,
+    describe_run,
+    get_objective_format,
+    get_status_formats,
+)
+from btpinball.reporting.formatting import (
+    describe_period,
+    format_number,
+    format_numbers,
+    format_params,
+    format_times,
+    format_value,
+)
+from btpinball.reporting.model import (
     Block,
     DotPlot,
     DotSeries,
     Finding,
     HeatMap,
+    Panel,
     Report,
     Section,
     Shading,
     Statistic,
+    Table,
     Timeline,
 )
-from btpinball.reporting.text.metrics import METRIC_FORMATS
+from btpinball.reporting.palette import BLUE, GRAY, ORANGE
+from btpinball.reporting.snapshot import take_snapshot
 
-MAX_NAMED_SYMBOLS = 5
-MAX_PLOTTED_FOLDS = 30
-HEADLINE_METRICS = ("total_return", "annual_return", "max_drawdown", "sharpe_ratio", "exposure")
-TRADE_FORMATS: dict[str, ColumnFormat] = {
-    "symbol": ("symbol", None),
-    "entry_time": ("entry", None),
-    "exit_time": ("exit", None),
-    "profit": ("profit", "+,.2f"),
-    "size": ("size", format_amounts),
-    "entry_price": ("entry price", format_amounts),
-    "exit_price": ("exit price", format_amounts),
-    "bar_count": ("bars", ",.0f"),
-    "commission": ("commission", ",.2f"),
+HEADLINE_METRICS = (
+    "total_return",
+    "annual_return",
+    "max_drawdown",
+    "sharpe_ratio",
+    "exposure",
+    "trade_count",
+)
+TRADE_FORMATS: ColumnFormats = {
+    "trade": ColumnFormat("trade", ",.0f"),
+    "symbol": ColumnFormat("symbol"),
+    "profit": ColumnFormat("profit", "+,.2f", get_sign_status),
+    "unrealized_profit": ColumnFormat("unrealized", "+,.2f", get_sign_status),
+    "return": ColumnFormat("return", "+,.2%", get_sign_status),
+    "entry_time": ColumnFormat("entry"),
+    "exit_time": ColumnFormat("exit"),
+    "size": ColumnFormat("size", format_numbers),
+    "entry_price": ColumnFormat("entry price", format_numbers),
+    "exit_price": ColumnFormat("exit price", format_numbers),
+    "bar_count": ColumnFormat("bars", ",.0f"),
+    "commission": ColumnFormat("commission", ",.2f"),
+}
+ORDER_FORMATS: ColumnFormats = {
+    "symbol": ColumnFormat("symbol"),
+    "side": ColumnFormat("side"),
+    "size": ColumnFormat("size", format_numbers),
+    "type": ColumnFormat("type"),
+    "created_time": ColumnFormat("placed"),
 }
 
 
 def build_strategy_report(strategy: Strategy) -> Report:
-    snapshot = take_snapshot(strategy)
-    subtitle, account_panels = describe_period(snapshot.times), []
-    if (equity := snapshot.equity) is not None:
-        drawdown = None
-        if snapshot.deposits is None:
-            subtitle += (
-                " · no drawdown: the strategy changed its cash, which needs btpinball.Cerebro"
-            )
-        else:
-            drawdown = _compute_net_drawdown(equity, snapshot.deposits)
-        account_panels = build_account_panels(snapshot.times, equity.to_frame(), drawdown)
-    timeline = Timeline(snapshot.times, build_strategy_panels(snapshot, account_panels))
+    """Return a backtest's report or, where the run recorded too little, the chart and trades."""
+    try:
+        # The report shows the result's warnings.
+        with warnings.catch_warnings(action="ignore", category=BtpinballWarning):
+            return build_backtest_report(analyze_backtest(strategy), shows_warmup=True)
+    except DataError as error:
+        finding = Finding(Message(error.message), "neutral", "No metrics")
+    snapshot, equity = take_snapshot(strategy), get_equity(strategy)
+    panels = [] if equity is None else [build_equity_panel(snapshot.times, equity.to_frame())]
     return Report(
-        describe_run(snapshot.name, [feed.name for feed in snapshot.feeds if feed.name]),
-        subtitle,
-        [Section("", "", [timeline]), _build_trade_section(get_trades(strategy))],
+        describe_run(type(strategy).__name__, [feed.name for feed in snapshot.feeds if feed.name]),
+        [describe_period(snapshot.times)],
+        [finding],
+        [
+            Section("", build_graphics=lambda: [build_strategy_timeline(snapshot, panels)]),
+            _build_trade_section(get_trades(strategy), snapshot.times[-1]),
+        ],
     )
 
 
-def _compute_net_drawdown(equity: pd.Series[float], deposits: pd.Series[float]) -> pd.Series[float]:
-    """Return the drawdown, in which a deposit is no gain and a withdrawal no loss."""
-    equity = equity[(equity > 0).cummax()]
-    if equity.empty:
-        return equity
-    amounts = np.asarray(deposits.reindex(equity.index, fill_value=0.0), np.float64)
-    growth = compute_growth(np.asarray(equity, np.float64), amounts)
-    return compute_drawdown(pd.Series(growth, equity.index))
+def build_backtest_report(result: BacktestResult, *, shows_warmup: bool = False) -> Report:
+    def build_timeline() -> list[Timeline]:
+        snapshot = take_snapshot(result.strategy)
+        timeline = build_strategy_timeline(snapshot, _build_account_panels(result, snapshot.times))
+        if not shows_warmup:
+            timeline.default_start = int(snapshot.times.searchsorted(result.equity.index[0]))
+        return [timeline]
 
-
-def build_backtest_report(result: BacktestResult) -> Report:
-    snapshot = take_snapshot(result.strategy)
-    account_panels = build_account_panels(snapshot.times, result.equity_curves, result.drawdown)
-    panels = build_strategy_panels(snapshot, account_panels)
-    first_index = int(snapshot.times.searchsorted(result.equity.index[0]))
+    captions = []
+    if CONTROL_LABEL in result.comparison.index:
+        captions.append(f"“{RUN_LABELS[CONTROL_LABEL]}” is the same strategy with use_loss=False.")
+    if "breach_share" in result.comparison:
+        budget = format_number(100 * result.strategy.loss_budget)
+        captions.append(f"Breached is the share of bars that lost over {budget}% of the equity.")
     return _build_trading_report(
         result,
         describe_run(result.strategy_name, result.symbols),
-        result.params,
-        [Section("", "", [Timeline(snapshot.times, panels, default_start=first_index)])],
+        [format_params(result.params)],
+        [Section("", build_graphics=build_timeline), _build_comparison_section(result, captions)],
     )
 
 
 def build_walk_forward_report(result: WalkForwardResult) -> Report:
-    times = result.equity.index
-    drawdown, equity = build_account_panels(times, result.equity_curves, result.drawdown)
-    equity.height = 2.2
-    fold_numbers = pd.Index(result.folds["test_start"]).searchsorted(times, side="right")
-    is_even_fold = ((fold_numbers % 2 == 0) & (fold_numbers > 0)).astype(float)
-    equity.layers.append(Shading("every second fold", 0.6 * is_even_fold, GRAY))
-    drawdown.layers.append(Shading("", 0.6 * is_even_fold, GRAY))
-    description = (
-        "Each fold trades with the parameters that were best in the window before it, so the "
-        "out-of-sample line uses no hindsight. The in-sample line trades the parameters that were "
-        "best over the whole period, which nobody could have known."
+    def build_timeline() -> list[Timeline]:
+        times = result.equity.index
+        drawdown, equity = _build_account_panels(result, times)
+        equity.height = 2.2
+        fold_numbers = pd.Index(result.folds["test_start"]).searchsorted(times, side="right")
+        is_even_fold = ((fold_numbers % 2 == 0) & (fold_numbers > 0)).astype(float)
+        equity.layers.append(Shading("every second fold", is_even_fold, GRAY))
+        drawdown.layers.append(Shading("", is_even_fold, GRAY))
+        return [Timeline(times, [equity, drawdown])]
+
+    objective_name = get_objective_format(result.objective).name
+    settings = [
+        f"each fold is chosen by {objective_name} on {result.train_bars:,} bars and tested on the "
+        f"next {result.test_bars:,}",
+        f"fixed: {format_params(result.params)}" if result.params else "",
+    ]
+    captions = [
+        f"In sample is {format_params(result.in_sample_params)}, chosen with hindsight on the "
+        "same bars."
+    ]
+    report = _build_trading_report(
+        result,
+        f"Walk-forward test of {describe_run(result.strategy_name, result.symbols)}",
+        settings,
+        [
+            Section("", build_graphics=build_timeline),
+            _build_comparison_section(result, captions),
+            _build_fold_section(result),
+        ],
     )
-    title = f"Walk-forward test of {describe_run(result.strategy_name, result.symbols)}"
-    chart = Section("", description, [Timeline(times, [equity, drawdown])])
-    return _build_trading_report(result, title, {}, [chart, _build_fold_section(result)])
-
-
-def describe_run(strategy_name: str, symbols: list[str] | tuple[str, ...]) -> str:
-    if len(symbols) > MAX_NAMED_SYMBOLS:
-        return f"{strategy_name} on {len(symbols):,} symbols"
-    names = ", ".join(symbols)
-    return strategy_name if names in ("", DEFAULT_SYMBOL) else f"{strategy_name} on {names}"
+    for statistic in report.statistics:
+        statistic.label += ", out of sample"
+    return report
 
 
 def _build_trading_report(
-    result: TradingResult, title: str, params: dict[str, object], sections: list[Section]
+    result: TradingResult, title: str, settings: list[str], sections: list[Section]
 ) -> Report:
-    times = result.equity.index
-    settings = [
-        describe_period(times),
-        f"cash {format_number(result.cash)}, commission {format_number(result.commission * 100)}%",
-        ", ".join(f"{name}={format_label(value, times)}" for name, value in params.items()),
-    ]
-    formats: dict[str, ColumnFormat] = {"run": ("run", None), **METRIC_FORMATS}
-    if not result.comparison["unfilled_count"].any():
-        del formats["unfilled_count"]
-    comparison = build_table(result.comparison.reset_index(names="run"), formats)
-    warnings: list[Block] = []
-    if (time := result.insolvency_time) is not None:
-        text = f"The equity was zero or negative on {format_label(time, times)}."
-        warnings.append(Finding("Insolvent.", text, "bad"))
-        title += ": insolvent"  # since a figure has no findings
+    times, costs = result.equity.index, format_value(result.metrics["costs"], ",.2f")
     return Report(
-        title,
-        " · ".join(filter(None, settings)),
+        title + (": insolvent" if result.insolvency_time is not None else ""),
         [
-            Section("", "", warnings),
-            sections[0],
-            Section("Comparison", "Each run has the same bars, cash and costs.", [comparison]),
-            *sections[1:],
-            _build_monthly_section(result.monthly_returns),
-            _build_trade_section(result.trades),
+            describe_period(times),
+            f"starting cash {format_number(result.cash)}, costs paid {costs}",
+            *settings,
         ],
-        _build_statistics(result),
+        build_findings(result.summary, result.warnings),
+        [
+            *sections,
+            _build_order_section(result.open_orders),
+            Section("Monthly returns", build_details=lambda: _build_monthly_heat_map(result)),
+            _build_trade_section(result.trades, times[-1]),
+        ],
+        [_build_statistic(result.comparison, name) for name in HEADLINE_METRICS],
     )
 
 
-def _build_statistics(result: TradingResult) -> list[Statistic]:
-    benchmark, statistics = result.comparison.iloc[-1], []
-    for name in HEADLINE_METRICS:
-        heading, format_spec = METRIC_FORMATS[name]
-        detail = f"{benchmark.name}: {format_value(benchmark[name], format_spec)}"
-        statistics.append(
-            Statistic(heading, format_value(result.metrics[name], format_spec), detail)
-        )
-    win_rate = f"win rate: {format_value(result.metrics['win_rate'], '.0%')}"
-    return [*statistics, Statistic("trades", f"{result.metrics['trade_count']:,.0f}", win_rate)]
+def _build_statistic(comparison: pd.DataFrame, name: str) -> Statistic:
+    """Return a metric of the first run, beside that of the last, which is buy-and-hold."""
+    [column] = build_table(comparison, {name: METRIC_FORMATS[name]}).columns
+    detail = f"{comparison.index[-1]}: {column.cells[-1].text}"
+    return Statistic(column.name, column.cells[0].text, detail)
 
 
-def _build_monthly_section(returns: pd.DataFrame) -> Section:
+def _build_account_panels(result: TradingResult, times: pd.Index) -> list[Panel]:
+    curves = result.equity_curves.rename(columns=RUN_LABELS)
+    return [build_drawdown_panel(times, result.drawdown), build_equity_panel(times, curves)]
+
+
+def _build_comparison_section(result: TradingResult, captions: list[str]) -> Section:
+    runs = add_status(result.comparison).rename(RUN_LABELS).reset_index(names="run")
+    formats = {"run": ColumnFormat("run")} | get_status_formats(runs) | METRIC_FORMATS
+    p_caption = (
+        f"Sharpe p tests the row's Sharpe ratio against that of {runs['run'].iloc[0]}: below 0.05, "
+        "luck is an unlikely cause of the difference."
+    )
+    table = build_table(runs, formats, " ".join([*captions, p_caption]))
+    return Section("Comparison", "Every run has the same bars, cash and cost model.", [table])
+
+
+def _build_order_section(orders: pd.DataFrame) -> Section:
+    unfilled_sizes = orders["size"] - orders["fill_size"]
+    orders = orders.assign(
+        side=np.where(unfilled_sizes > 0, "buy", "sell"), size=unfilled_sizes.abs()
+    )
+    tables: list[Block] = [build_table(orders, ORDER_FORMATS)] if len(orders) else []
+    return Section("Orders for the next bar", "They were open when the data ended.", tables)
+
+
+def _build_monthly_heat_map(result: TradingResult) -> list[HeatMap]:
+    returns = result.monthly_returns
     years, months = [str(year) for year in returns.index], list(calendar.month_abbr[1:])
-    heat_map = HeatMap("", "", "", years, months, returns.to_numpy(float), "+.1%")
-    return Section("Monthly returns", "", [heat_map] if years else [], is_page_only=True)
+    values = returns.to_numpy(float)
+    extent = float(np.abs(values[np.isfinite(values)]).max(initial=0))
+    return [HeatMap("", "", "", years, months, values, "+,.1%", 0, extent)] if years else []
 
 
-def _build_trade_section(trades: pd.DataFrame) -> Section:
-    if trades.empty:
-        return Section("Trades", "", [Finding("", "The strategy made no trades.")])
-    remark = ""
-    if len(trades) > MAX_ROW_COUNT:
-        trades = trades.sort_values("profit", key=np.abs, ascending=False)
-        remark = "They are the trades with the largest gains and losses."
-    if trades["symbol"].nunique() == 1:
-        trades = trades.drop(columns="symbol")
-    table = build_table(trades, TRADE_FORMATS, remark)
-    mark_signs(table, "profit")
-    description = (
-        "Select a heading to sort. A short trade has a negative size, and an open one has no exit. "
-        "Profit is realized, after commission."
-    )
-    return Section("Trades", description, [table])
+def _build_trade_section(trades: pd.DataFrame, last_time: pd.Timestamp) -> Section:
+    def build_trade_table() -> list[Table]:
+        rows = trades.assign(trade=np.arange(1, len(trades) + 1))
+        caption = (
+            "A short trade has a negative size, and an open one has no exit. Profit is realized, "
+            "after commission."
+        )
+        if len(rows) > MAX_ROW_COUNT:
+            rows = rows.sort_values("profit", key=np.abs, ascending=False)
+            caption = f"They have the largest gains and losses. {caption}"
+        formats = dict(TRADE_FORMATS)
+        if rows["symbol"].nunique() == 1:
+            del formats["symbol"]
+        if rows["exit_time"].notna().all():
+            del formats["unrealized_profit"]
+        table, exit_times = build_table(rows, formats, caption), rows["exit_time"].fillna(last_time)
+        return [link_rows(table, rows["entry_time"], exit_times, rows["symbol"])]
+
+    return Section("Trades", build_details=build_trade_table if len(trades) else list)
 
 
 def _build_fold_section(result: WalkForwardResult) -> Section:
-    folds, training_name = result.folds, f"train_{result.objective}"
-    heading, format_spec = METRIC_FORMATS[result.objective]
-    metric_names = dict.fromkeys([result.objective, "total_return", "max_drawdown", "trade_count"])
-    formats: dict[str, ColumnFormat] = {
-        "fold": ("fold", ".0f"),
-        "train_start": ("training from", None),
-        "test_start": ("test from", None),
-        "test_end": ("test to", None),
-        **{name: get_label_format(name, folds[name]) for name in result.parameters},
-        training_name: (f"training {heading}", format_spec),
-        **{x: (f"test {METRIC_FORMATS[x][0]}", METRIC_FORMATS[x][1]) for x in metric_names},
+    folds, objective = result.folds.reset_index(), result.objective
+    objective_format = get_objective_format(objective)
+    formats = {
+        "fold": ColumnFormat("fold", ".0f"),
+        objective: objective_format._replace(name=f"test {objective_format.name}"),
+        f"train_{objective}": objective_format._replace(name=f"train {objective_format.name}"),
     }
-    latest = folds.tail(MAX_PLOTTED_FOLDS)
-    starts = pd.Index(latest["test_start"])
+    for name in ("total_return", "max_drawdown", "trade_count"):
+        formats.setdefault(name, METRIC_FORMATS[name]._replace(is_page_only=name == "max_drawdown"))
+    formats |= {name: get_parameter_format(name, folds[name]) for name in result.parameters}
+    formats |= {
+        "test_start": ColumnFormat("test from"),
+        "test_end": ColumnFormat("test to", is_page_only=True),
+        "train_start": ColumnFormat("train from", is_page_only=True),
+    }
+    caption = (
+        "Each fold holds the positions of the point that was best in its training window, and pays "
+        "costs where the choice changes. Return, drawdown and trades are out of sample."
+    )
+    table = build_table(folds, formats, caption, brief_row_count=MAX_ROW_COUNT)
+    starts = format_times(pd.DatetimeIndex(folds["test_start"]))
     plot = DotPlot(
-        f"{heading} by fold" + (f", the last {len(latest)}" if len(latest) < len(folds) else ""),
-        [f"{fold}: {format_label(x, starts)}" for fold, x in latest["test_start"].items()],
+        f"{objective_format.name} by fold",
+        [f"{fold}: {start}" for fold, start in zip(folds["fold"], starts, strict=True)],
         [
-            DotSeries("training window", latest[training_name].to_numpy(float), BLUE),
-            DotSeries("test window", latest[result.objective].to_numpy(float), ORANGE),
+            DotSeries("training window", folds[f"train_{objective}"].to_numpy(float), BLUE),
+            DotSeries("test window", folds[objective].to_numpy(float), ORANGE),
         ],
         axis_label="",
         guide=0,
-        is_percent=format_spec.endswith("%"),
+        is_percent=str(objective_format.number_format).endswith("%"),
     )
     description = (
         "Parameters that do well in training and badly in the test were probably fitted to "
         "chance, especially if they change from fold to fold."
     )
-    return Section("Folds", description, [build_table(folds.reset_index(), formats), plot])
+    table = link_rows(table, folds["test_start"], folds["test_end"])
+    return Section("Folds", description, [table], build_graphics=lambda: [plot])

@@ -3,6 +3,9 @@
 from functools import partial
 from itertools import cycle
 
+import numpy as np
+import pandas as pd
+
 from btpinball.analysis.loss import LossAnalysis
 from btpinball.core.columns import PRICE_COLUMNS
 from btpinball.reporting.builders.panels import (
@@ -13,48 +16,60 @@ from btpinball.reporting.builders.panels import (
     build_rank_band,
     build_rank_panel,
 )
-from btpinball.reporting.builders.tables import (
-    ColumnFormat,
-    build_table,
+from btpinball.reporting.builders.tables import ColumnFormat, build_table, link_rows
+from btpinball.reporting.formatting import (
     describe_period,
-    format_amounts,
-    format_label,
     format_losses,
+    format_numbers,
+    format_p_values,
+    format_percents,
 )
-from btpinball.reporting.formatting import format_loss, format_value
+from btpinball.reporting.model import Block, Curve, Finding, Report, Section, Table, Timeline
 from btpinball.reporting.palette import BLUE, DARK_GRAY, GREEN, PURPLE, SKY_BLUE, VERMILION
-from btpinball.reporting.specification import Curve, Report, Section, Statistic, Table, Timeline
 
-LOSS_COLORS = (BLUE, PURPLE, GREEN, VERMILION, SKY_BLUE, DARK_GRAY)  # orange is the shading's
+LOSS_COLORS = (BLUE, PURPLE, GREEN, VERMILION, SKY_BLUE, DARK_GRAY)  # The shading is orange.
+LARGEST_LOSS_COUNT = 50
+BRIEF_LOSS_COUNT = 5
 
 
 def build_loss_report(analysis: LossAnalysis) -> Report:
-    subject = f"{analysis.predicted} as a forecast of {analysis.actual}"
-    contributions = Section(
-        "What makes up the latest loss",
-        f"The last {analysis.length:,} bars at quantile {analysis.losses.columns[0]:g}, largest "
-        "loss first.",
-        [_build_contribution_table(analysis)],
-    )
+    quantile, actual, predicted = analysis.losses.columns[0], analysis.actual, analysis.predicted
+    meaning = "the forecast misses by more than usual"
+    if (actual, predicted) == ("close", "open"):
+        meaning = "the market is turbulent, and is no forecast of its direction"
+    contributions = _build_bar_table(analysis, analysis.contributions)
     return Report(
-        f"{analysis.name or 'Quantile loss'}: {subject}",
-        describe_period(analysis.bars.index),
-        [Section("", _describe_chart(analysis), [_build_timeline(analysis)]), contributions],
-        _build_statistics(analysis),
+        f"{analysis.name or 'Quantile loss'}: {predicted} as a forecast of {actual}",
+        [describe_period(analysis.bars.index)],
+        [Finding(sentence) for sentence in analysis.summary],
+        [
+            Section(
+                "",
+                f"The rank places the loss among its last {analysis.history:,} values. A high rank "
+                f"means that {meaning}.",
+                build_graphics=lambda: [_build_timeline(analysis)],
+            ),
+            Section(
+                f"The {analysis.length:,} bars that followed each rank",
+                "Volatility is the typical size of one bar's return, and return is the whole "
+                "change. ATR, the average true range, is the usual measure of volatility.",
+                _build_outcome_tables(analysis.outcomes),
+            ),
+            Section(
+                f"The largest of the last {analysis.length:,} losses at quantile {quantile:g}",
+                "Their mean is the latest loss.",
+                [contributions] if contributions.total_row_count else [],
+            ),
+            Section(
+                "The largest losses of the whole history",
+                f"Each is one bar's own loss at quantile {quantile:g}, with its share of the "
+                f"{analysis.length:,} bars that end with it.",
+                build_details=lambda: [_build_bar_table(analysis, _find_largest_losses(analysis))],
+            ),
+        ],
+        loss_definition=f"“The loss” is the quantile (pinball) loss: how far {actual} missed "
+        f"{predicted}, on average over the last {analysis.length:,} bars. It is not money lost.",
     )
-
-
-def _describe_chart(analysis: LossAnalysis) -> str:
-    text = (
-        f"The loss measures by how much {analysis.predicted} missed {analysis.actual} over the "
-        f"last {analysis.length:,} bars, and the rank places it among its last "
-        f"{analysis.history:,} values. "
-    )
-    if analysis.is_rank_relative and not analysis.relative:
-        text += f"It ranks the relative loss, a fraction of {analysis.actual}. "
-    if (analysis.actual, analysis.predicted) == ("close", "open"):
-        return text + "A high rank means a turbulent market, and is no forecast of its direction."
-    return text + "A high rank means that the forecast misses by more than usual."
 
 
 def _build_timeline(analysis: LossAnalysis) -> Timeline:
@@ -77,31 +92,43 @@ def _build_timeline(analysis: LossAnalysis) -> Timeline:
             layer.label += f" (at {analysis.losses.columns[0]:g})"
     bar_losses, shares = analysis.bar_losses[["loss", "share"]].to_numpy().T
     loss.layers += [band, *build_contribution_values(bar_losses, shares, analysis.relative)]
+    price.group = loss.group = rank.group = analysis.name
     return Timeline(analysis.bars.index, [price, loss, rank])
 
 
-def _build_statistics(analysis: LossAnalysis) -> list[Statistic]:
-    times, statistics = analysis.bars.index, []
-    actual = format_amounts([analysis.bars[analysis.actual].iloc[-1]])[0]
-    statistics.append(
-        Statistic(f"latest {analysis.actual}", actual, format_label(times[-1], times))
-    )
-    for quantile, latest in analysis.latest.iterrows():
-        loss = format_loss(latest["loss"], analysis.relative)
-        rank, level = format_value(latest["rank"], ".0%"), format_label(latest["level"], times)
-        statistics += [
-            Statistic(f"loss at {quantile:g}", loss, f"mean of {analysis.length:,} bars"),
-            Statistic(f"rank at {quantile:g}", rank, f"{level} among {analysis.history:,} bars"),
-        ]
-    return statistics
+def _build_outcome_tables(outcomes: pd.DataFrame) -> list[Block]:
+    """Return one table, with the columns of the loss and then those of ATR."""
+    rows, formats = outcomes.reset_index(names="rank"), {"rank": ColumnFormat("rank")}
+    for prefix, name in [("", "loss"), ("atr_", "ATR")]:
+        if f"{prefix}count" in rows:
+            rows[f"{prefix}today"] = np.where(rows[f"{prefix}is_current"], "◀ now", "")
+        formats |= {
+            f"{prefix}today": ColumnFormat(name),
+            f"{prefix}count": ColumnFormat("cases", ",.0f"),
+            f"{prefix}volatility": ColumnFormat("volatility", format_percents),
+            f"{prefix}volatility_p": ColumnFormat("p", format_p_values, is_page_only=True),
+            f"{prefix}return": ColumnFormat("return", "+,.2%"),
+            f"{prefix}return_p": ColumnFormat("p", format_p_values, is_page_only=True),
+        }
+    caption = "The left half ranks the loss, and the right half ATR over price."
+    return [build_table(rows, formats, caption * ("atr_count" in rows))] if len(rows) else []
 
 
-def _build_contribution_table(analysis: LossAnalysis) -> Table:
-    formats: dict[str, ColumnFormat] = {
-        "time": ("bar", None),
-        "actual": (analysis.actual, format_amounts),
-        "predicted": (analysis.predicted, format_amounts),
-        "loss": ("loss", partial(format_losses, is_relative=analysis.relative)),
-        "share": ("share", ".0%"),
+def _find_largest_losses(analysis: LossAnalysis) -> pd.DataFrame:
+    losses = analysis.bar_losses.reset_index(drop=True).nlargest(LARGEST_LOSS_COUNT, "loss")
+    bars = analysis.bars.iloc[losses.index]
+    values = {"actual": bars[analysis.actual].array, "predicted": bars[analysis.predicted].array}
+    return losses.assign(**values).set_axis(bars.index)
+
+
+def _build_bar_table(analysis: LossAnalysis, bars: pd.DataFrame) -> Table:
+    rows = bars[bars["loss"] > 0].reset_index(names="time")
+    formats = {
+        "time": ColumnFormat("bar"),
+        "loss": ColumnFormat("loss", partial(format_losses, is_relative=analysis.relative)),
+        "share": ColumnFormat("share", ".0%"),
+        "actual": ColumnFormat(analysis.actual, format_numbers),
+        "predicted": ColumnFormat(analysis.predicted, format_numbers),
     }
-    return build_table(analysis.contributions.reset_index(names="time"), formats)
+    table = build_table(rows, formats, brief_row_count=BRIEF_LOSS_COUNT)
+    return link_rows(table, rows["time"], rows["time"])

@@ -1,14 +1,15 @@
 """The panels that several reports have in common."""
 
 from collections.abc import Sequence
+from itertools import cycle
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from btpinball.core.arrays import FloatArray
 from btpinball.core.columns import PRICE_COLUMNS
-from btpinball.reporting.palette import BLACK, BLUE, GRAY, ORANGE, SKY_BLUE, VERMILION
-from btpinball.reporting.specification import (
+from btpinball.reporting.model import (
     Band,
     Candles,
     Curve,
@@ -17,6 +18,7 @@ from btpinball.reporting.specification import (
     Panel,
     Shading,
 )
+from btpinball.reporting.palette import BLACK, BLUE, GRAY, GREEN, ORANGE, SKY_BLUE, VERMILION
 from btpinball.scoring.rank import HIGH_RANK, LOW_RANK, RANK_GUIDES
 
 PRICE_PANEL_HEIGHT = 2.2
@@ -62,23 +64,27 @@ def build_contribution_values(
     ]
 
 
-def build_account_panels(
-    times: pd.Index, equity_curves: pd.DataFrame, drawdown: pd.Series[float] | None
-) -> list[Panel]:
-    """Return the drawdown and the equity. The last of several curves is the benchmark."""
-    curves: list[Layer] = []
+def build_equity_panel(times: pd.Index, equity_curves: pd.DataFrame) -> Panel:
+    """Return the panel of `equity_curves`. The first is the subject, and the last buy-and-hold."""
+    panel, colors = Panel("equity", height=1.3), cycle((ORANGE, SKY_BLUE, GREEN))
     for index, (label, equity) in enumerate(equity_curves.items()):
-        curve = Curve(str(label), align_values(equity, times), BLUE)
+        curve = Curve(str(label), align_values(equity, times), GRAY if index else BLUE)
         if 0 < index < len(equity_curves.columns) - 1:
-            curve.color, curve.style = (SKY_BLUE, ORANGE)[index % 2], "dashed"
-        elif index:
-            curve.color = GRAY
-        curves.append(curve)
-    equity_panel = Panel("equity", curves, height=1.3)
-    if drawdown is None:
-        return [equity_panel]
-    drawdown_curve = Curve("drawdown", -align_values(drawdown, times), VERMILION, "area")
-    return [Panel("drawdown", [drawdown_curve], is_percent=True, height=0.6), equity_panel]
+            curve.color, curve.style = next(colors), "dashed"
+        panel.layers.append(curve)
+    return panel
+
+
+def build_drawdown_panel(times: pd.Index, drawdown: pd.Series[float]) -> Panel:
+    curve = Curve("drawdown", -align_values(drawdown, times), VERMILION, "area")
+    return Panel("drawdown", [curve], is_percent=True, height=0.6)
+
+
+def scatter_values(values: ArrayLike, indexes: ArrayLike, bar_count: int) -> FloatArray:
+    """Return an array with `values` at `indexes`, and NaN on the other bars."""
+    array = np.full(bar_count, np.nan)
+    array[np.asarray(indexes, np.intp)] = values
+    return array
 
 
 def align_values(values: pd.Series[float], times: pd.Index) -> FloatArray:

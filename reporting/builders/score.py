@@ -1,227 +1,296 @@
-"""The report of an `EvaluationResult`: its verdicts and tables."""
+"""The report of an `EvaluationResult`: its findings and tables."""
 
+from collections.abc import Sequence
 from functools import partial
+from itertools import groupby
 
 import pandas as pd
 
-from btpinball.analysis.evaluation.result import EvaluationResult
-from btpinball.analysis.evaluation.verdicts import (
-    ON_TARGET,
-    TOO_NARROW,
-    TOO_WIDE,
-    describe_calibration,
-    describe_ranking,
-    describe_segments,
-)
+from btpinball.analysis.evaluation import SEVERITIES, EvaluationResult, format_segment
+from btpinball.core.errors import Message
 from btpinball.reporting.builders.score_charts import (
-    build_calibration_section,
-    build_history_section,
-    build_segment_section,
+    build_calibration_plot,
+    build_score_timeline,
+    build_segment_plots,
     get_forecast_label,
 )
 from btpinball.reporting.builders.tables import (
+    MAX_ROW_COUNT,
     ColumnFormat,
+    ColumnFormats,
     build_table,
+    link_rows,
+)
+from btpinball.reporting.formatting import (
     describe_period,
-    format_amounts,
-    format_count,
     format_losses,
-    mark_statuses,
+    format_number,
+    format_numbers,
+    format_p_values,
+    format_shares,
+    format_time,
+    join_names,
 )
-from btpinball.reporting.formatting import format_loss
-from btpinball.reporting.specification import (
-    Block,
-    Finding,
-    Report,
-    Section,
-    Statistic,
-    Status,
-    Table,
-)
+from btpinball.reporting.model import Block, Finding, Report, Section, Table
 
-MAX_DESCRIBED_FORECASTS = 6  # with more, each model gets one sentence
-MAX_DIAGNOSTIC_COUNT = 10
-STATUSES: dict[str, Status] = {
-    ON_TARGET: "good",
-    TOO_NARROW: "bad",
-    TOO_WIDE: "bad",
-    "green": "good",
-    "yellow": "bad",
-    "red": "bad",
-    "best": "good",
-    "worse than the best": "bad",
-}
-KEY_FORMATS: dict[str, ColumnFormat] = {"model": ("model", None), "quantile": ("quantile", "g")}
+MAX_BRIEF_FINDING_COUNT = 4  # With more forecasts, only a page has the sentences on each.
+BRIEF_ROW_COUNT = 8
+BRIEF_FORECAST_COUNT = 30
+LARGEST_BREACH_COUNT = 500
+CAUTION = "Until that is settled, do not rely on what follows."
 
 
 def build_score_report(result: EvaluationResult) -> Report:
-    times, series_count = result.times, result.series_count
-    settings = [
-        describe_period(times),
-        f"{series_count:,} series" if series_count > 1 else "",
-        f"up to {result.horizon:,} bars ahead" if result.horizon > 1 else "",
-    ]
+    horizons = " to ".join(map(str, dict.fromkeys([result.min_horizon, result.horizon])))
     return Report(
         f"Forecasts of {result.actual}" + (f" in {result.name}" if result.name else ""),
-        " · ".join(filter(None, settings)),
         [
-            _build_verdict_section(result),
-            _build_ranking_section(result),
-            build_history_section(result, times),
-            build_calibration_section(result),
-            build_segment_section(result),
-            _build_forecast_section(result),
-            *_build_risk_sections(result),
+            describe_period(result.times),
+            f"{result.series_count:,} series" if result.series_count > 1 else "",
+            f"{horizons} bars ahead" if result.horizon > 1 else "",
+            "relative losses" if result.relative else "",
         ],
-        _build_statistics(result),
+        [
+            *_build_diagnostic_findings(result),
+            *(Finding(finding.message, finding.severity) for finding in result.findings),
+            *_build_next_bar_findings(result),
+        ],
+        [
+            _build_ranking_section(result),
+            _build_forecast_section(result),
+            Section(
+                "Breaches over time",
+                "Excess breaches is the running count of breaches minus the count promised: it "
+                "stays near zero for a forecast on target, and jumps where breaches cluster. The "
+                "loss difference rises while the first model that it names does worse.",
+                build_graphics=partial(build_score_timeline, result),
+            ),
+            Section(
+                "Calibration",
+                "A dot on the dashed line keeps its promise exactly, and chance can explain any "
+                "dot in the gray range. To the right of that the forecast is too high, and to the "
+                "left too low.",
+                build_graphics=lambda: [build_calibration_plot(result)],
+            ),
+            _build_segment_section(result),
+            *_build_risk_sections(result),
+            Section("The largest breaches", build_details=partial(_build_breach_tables, result)),
+        ],
+        loss_definition="“The loss” is the quantile (pinball) loss, which charges a forecast both "
+        "for the outcomes beyond it and for needless distance from the rest, so lower is better.",
     )
 
 
-def _build_statistics(result: EvaluationResult) -> list[Statistic]:
-    best, verdicts = result.ranking.iloc[0], result.overall["verdict"]
-    off_target_count = verdicts.isin([TOO_NARROW, TOO_WIDE]).sum()
-    fewest, most = result.overall["bars"].min(), result.overall["bars"].max()
-    bar_counts = f"{most:,}" if fewest == most else f"{fewest:,} to {most:,}"
-    loss_label = "its mean loss" if len(result.ranking) > 1 else "mean loss"
-    statistics = [
-        Statistic(loss_label, format_loss(best["loss"], result.relative), "lower is better"),
-        Statistic(
-            "forecasts on target",
-            f"{(verdicts == ON_TARGET).sum():,} of {len(verdicts):,}",
-            f"{off_target_count:,} off target",
-        ),
-        Statistic("values scored", bar_counts, "for each forecast"),
+def _get_formats(result: EvaluationResult, *names: str, **titles: str) -> ColumnFormats:
+    """Return the formats of the columns `names`. `titles` renames some of them."""
+    loss_format = partial(format_losses, is_relative=result.relative)
+    amount_format = partial(format_numbers, digits=4)
+    formats = {
+        "bars": ColumnFormat("bars", ",.0f"),
+        "absent": ColumnFormat("missing", ",.0f", is_page_only=True),
+        "crossed": ColumnFormat("crossed", ",.0f", is_page_only=True),
+        "breach_count": ColumnFormat("breaches", ",.0f"),
+        "loss": ColumnFormat("loss", loss_format),
+        "scaled_loss": ColumnFormat("scaled loss", amount_format),
+        "excess_loss": ColumnFormat("over the best", "+,.1%"),
+        "win_share": ColumnFormat("series won", partial(format_shares, decimals=0)),
+        "coverage": ColumnFormat("coverage", format_shares),
+        "coverage_inclusive": ColumnFormat("with ties", format_shares),
+        "coverage_p": ColumnFormat("coverage p", format_p_values),
+        "cluster_p": ColumnFormat("cluster p", format_p_values, is_page_only=True),
+        "skill": ColumnFormat("skill", "+,.1%"),
+        "dm_p": ColumnFormat("p", format_p_values),
+        "level": ColumnFormat("promised", _format_levels),
+        "width": ColumnFormat("mean width", amount_format),
+        "winkler_score": ColumnFormat("Winkler score", amount_format),
+        "breach_loss_ratio": ColumnFormat("loss over forecast", ".2f"),
+        "fz0_loss": ColumnFormat("FZ0 loss", amount_format),
+        "calibration_p": ColumnFormat("p", format_p_values),
+        "missing_count": ColumnFormat("missing", ",.0f"),
+        "worst_count": ColumnFormat("worst count", ",.0f"),
+        "worst_end": ColumnFormat("worst to"),
+        "excess": ColumnFormat("beyond by", amount_format),
+        "actual": ColumnFormat(result.actual, format_numbers),
+        "forecast": ColumnFormat("forecast value", format_numbers),
+        "label": ColumnFormat("forecast"),
+    }
+    for name in ("verdict", "standing", "zone", "worst_zone"):
+        formats[name] = ColumnFormat(name.replace("_", " "), None, SEVERITIES.get)
+    omitted = {
+        "scaled_loss": not result.is_scaled,
+        "series": result.series_count == 1,
+        "win_share": result.series_count == 1,
+        "horizon": result.horizon == result.min_horizon,
+        "skill": not result.baseline_labels,
+        "coverage_inclusive": not result.overall["tied"].any(),
+    }
+    selected = {x: formats.get(x, ColumnFormat(x)) for x in names if not omitted.get(x)}
+    return {name: x._replace(name=titles.get(name, x.name)) for name, x in selected.items()}
+
+
+def _format_levels(levels: Sequence[float]) -> list[str]:
+    return [f"{format_number(100 * level)}%" for level in levels]
+
+
+def _label_rows(result: EvaluationResult, frame: pd.DataFrame) -> pd.DataFrame:
+    """Return `frame`, whose rows have a model and a quantile, with the column `label`."""
+    rows = frame.head(MAX_ROW_COUNT).reset_index(allow_duplicates=True)
+    rows = rows.loc[:, ~rows.columns.duplicated()]
+    keys = zip(rows["model"], rows["quantile"], strict=True)
+    return rows.assign(label=[get_forecast_label(result, *key) for key in keys])
+
+
+def _build_labelled_table(
+    result: EvaluationResult,
+    frame: pd.DataFrame,
+    formats: ColumnFormats,
+    caption: str = "",
+    brief_row_count: int = BRIEF_FORECAST_COUNT,
+) -> Table:
+    rows = _label_rows(result, frame)
+    table = build_table(rows, formats, caption, brief_row_count=brief_row_count)
+    table.total_row_count = len(frame)
+    return table
+
+
+def _build_diagnostic_findings(result: EvaluationResult) -> list[Finding]:
+    findings = []
+    diagnostics = sorted(result.diagnostics, key=lambda x: (x.kind, x.model is None))
+    for _, (first, *others) in groupby(diagnostics, lambda x: (x.kind, x.model is None)):
+        names = join_names(f"{x.label} at {x.quantile:g}" for x in others)
+        suffix = f" The same goes for {names}." if others else ""
+        findings.append(
+            Finding(Message(f"{first.subject} ", first.message, suffix), "bad", "Check")
+        )
+    return [*findings, Finding(CAUTION, "bad")] if findings else []
+
+
+def _build_next_bar_findings(result: EvaluationResult) -> list[Finding]:
+    band = ", ".join(
+        f"{format_number(quantile * 100)}% below {format_number(value, 6)}"
+        for (_, quantile), value in result.next_bar.items()
+    )
+    subject = f"The next bar's {result.actual},"
+    if result.horizon > 1:
+        subject = f"The {result.actual} {result.horizon} bars"
+    last_time = format_time(result.times[-1], result.times)
+    return [Finding(f"{subject} after {last_time}: {band}.")] if band else []
+
+
+def _build_ranking_section(result: EvaluationResult) -> Section:
+    names = "model", "standing", "scaled_loss", "loss", "excess_loss", "win_share", "dm_p"
+    caption = "Below a p of 0.05, a model is worse than the best by more than chance explains."
+    if result.is_scaled:
+        caption += " The ranking scales each series, so that the largest does not decide it."
+    table = build_table(
+        result.ranking.reset_index(names="model"),
+        _get_formats(result, *names),
+        caption,
+        brief_row_count=BRIEF_FORECAST_COUNT,
+    )
+    description = "Every model is scored on the same bars and quantiles."
+    return Section("Model ranking", description, [table] if len(result.ranking) > 1 else [])
+
+
+def _build_forecast_section(result: EvaluationResult) -> Section:
+    names = "label", "verdict", "coverage", "coverage_inclusive", "coverage_p", "cluster_p"
+    formats = _get_formats(result, *names, "loss", "skill", "bars", "absent", "crossed")
+    caption = "Coverage is the share of outcomes below the forecast, and should equal its quantile."
+    if baselines := dict.fromkeys(result.baseline_labels.values()):
+        caption += f" Skill is how much lower the loss is than that of {join_names(baselines)}."
+    findings = [
+        Finding(finding.message, finding.severity, get_forecast_label(result, *key))
+        for key, finding in result.forecast_findings.items()
     ]
-    if len(result.ranking) > 1 and best["bars"]:
-        detail = f"of {format_count(len(result.ranking), 'model')}"
-        statistics.insert(0, Statistic("lowest loss", str(best.name), detail))
-    return statistics
-
-
-def _build_verdict_section(result: EvaluationResult) -> Section:
-    diagnostics = result.diagnostics[:MAX_DIAGNOSTIC_COUNT]
-    findings: list[Block] = [Finding("Check the input:", str(x), "bad") for x in diagnostics]
-    if sentences := describe_ranking(result.ranking):
-        findings.append(Finding("Ranking.", " ".join(sentences)))
-    if result.by:
-        subject = f"By {', '.join(result.by)}."
-        findings.append(Finding(subject, describe_segments(result.worst_segments)))
-    verdicts = result.overall["verdict"]
-    if len(verdicts) <= MAX_DESCRIBED_FORECASTS:
-        for key, sentences in result.verdicts.items():
-            subject = f"{get_forecast_label(result, *key)}."
-            findings.append(
-                Finding(subject, " ".join(sentences), _get_forecast_status(result, key))
-            )
-    else:
-        for model in result.ranking.index:
-            text = describe_calibration(model, verdicts[model])
-            findings.append(Finding("", text, _get_status(verdicts[model])))
     description = (
         "A forecast at quantile 0.05 promises that 5% of outcomes fall below it, and one at 0.95 "
         "that 5% rise above it. Such an outcome is a breach. A forecast is on target if its count "
         "of breaches is as near to the promise as chance allows."
     )
-    return Section("Verdicts", description, findings)
+    table = _build_labelled_table(result, result.overall, formats, caption)
+    if len(findings) <= MAX_BRIEF_FINDING_COUNT:
+        return Section("Each forecast", description, [table, *findings])
+    return Section("Each forecast", description, [table], build_details=lambda: findings)
 
 
-def _get_forecast_status(result: EvaluationResult, key: tuple[str, float]) -> Status:
-    """Return the overall status, which is not good if a segment or the shortfall is off target."""
-    status = _get_status(result.overall["verdict"][[key]])
-    for scores in (result.scores, result.overall_shortfalls):
-        if status == "good" and key in scores.index:
-            verdicts = scores["verdict"].loc[[key[0]], [key[1]]]
-            status = "neutral" if _get_status(verdicts) == "bad" else status
-    return status
-
-
-def _build_status_table(frame: pd.DataFrame, formats: dict[str, ColumnFormat]) -> Table:
-    table = build_table(frame, formats)
-    for heading in {"reading", "verdict", "zone"}.intersection(table.headings):
-        mark_statuses(table, heading, STATUSES)
-    return table
-
-
-def _get_status(verdicts: pd.Series[str]) -> Status:
-    statuses = set(verdicts.map(STATUSES))
-    return "bad" if "bad" in statuses else "good" if statuses == {"good"} else "neutral"
-
-
-def _build_ranking_section(result: EvaluationResult) -> Section:
-    ranking = result.ranking.reset_index(names="model")
-    readings = {True: "cannot be told from the best", False: "worse than the best"}
-    ranking["reading"] = ranking["tied_with_best"].map(readings)
-    ranking.loc[0, "reading"] = "best" if ranking["bars"][0] else readings[True]
-    formats: dict[str, ColumnFormat] = {
-        "model": ("model", None),
-        "loss": ("loss", partial(format_losses, is_relative=result.relative)),
-        "reading": ("reading", None),
-        "excess_loss": ("against the best", "+,.1%"),
-    }
-    table = _build_status_table(ranking, formats)
-    description = (
-        "The pinball loss charges a forecast both for its breaches and for needless width, so the "
-        "lowest is best. Every model is scored on the same bars and quantiles."
+def _build_segment_section(result: EvaluationResult) -> Section:
+    key = ", ".join(result.by) or "period"
+    section = Section(
+        f"Coverage by {key}",
+        "A forecast can be right on average, and wrong in each part. A dot outside its gray range "
+        "is off target. A hollow arrow is a dot beyond the axis.",
+        build_graphics=partial(build_segment_plots, result, key),
     )
-    return Section("Model ranking", description, [table] if len(ranking) > 1 else [])
+    if not result.by:
+        return section
+    names = "segment", "verdict", "label", "coverage", "coverage_inclusive", "coverage_p", "skill"
+    formats = _get_formats(result, *names, "bars", segment=key)
 
+    def build_segment_table(scores: pd.DataFrame, caption: str, brief_row_count: int) -> Table:
+        segments = [format_segment(key[2:]) for key in scores.index]
+        rows = scores.droplevel(list(range(2, scores.index.nlevels))).assign(segment=segments)
+        return _build_labelled_table(result, rows, formats, caption, brief_row_count)
 
-def _build_forecast_section(result: EvaluationResult) -> Section:
-    formats: dict[str, ColumnFormat] = KEY_FORMATS | {
-        "verdict": ("verdict", None),
-        "coverage": ("coverage", ".1%"),
-        "breach_count": ("breaches", ",.0f"),
-        "bars": ("bars", ",.0f"),
-        "loss": ("loss", partial(format_losses, is_relative=result.relative)),
-    }
-    description = (
-        "Coverage is the share of outcomes below the forecast, and should equal its quantile."
-    )
-    if result.baseline_labels:
-        formats["skill"] = ("skill", "+,.1%")
-        description += " Skill is how much lower the loss is than the baseline's."
-    table = _build_status_table(result.overall.reset_index(), formats)
-    return Section("Every forecast", description, [table])
+    worst = result.worst_segments
+    worst = worst[~worst.index.droplevel([0, 1]).duplicated()]
+    if result.has_ordered_segments:
+        order = result.scores.index.droplevel([0, 1]).unique()
+        worst = worst.iloc[order.get_indexer(worst.index.droplevel([0, 1])).argsort()]
+    row_count = MAX_ROW_COUNT if result.has_ordered_segments else BRIEF_ROW_COUNT
+    if len(result.labels) == 1:
+        section.blocks = [build_segment_table(worst, "", row_count)]
+    else:
+        caption = "Each row is the forecast that is furthest off target in its segment."
+        section.blocks = [build_segment_table(worst, caption, row_count)]
+        caption = "Every forecast in every segment, the furthest off target first."
+        section.build_details = lambda: [build_segment_table(result.worst_segments, caption, 0)]
+    return section
 
 
 def _build_risk_sections(result: EvaluationResult) -> list[Section]:
     """Return the intervals, the shortfalls and the traffic lights, where there are any."""
-    formats: dict[str, ColumnFormat] = KEY_FORMATS | {
-        "series": ("series", None),
-        "verdict": ("verdict", None),
-        "zone": ("zone", None),
-        "level": ("promised inside", ".0%"),
-        "coverage": ("were inside", ".1%"),
-        "width": ("mean width", format_amounts),
-        "winkler_score": ("Winkler score", format_amounts),
-        "breach_count": ("breaches", ",.0f"),
-        "tail_ratio": ("realized over forecast", ".2f"),
-        "fz0_loss": ("FZ0 loss", format_amounts),
+    names = "model", "level", "coverage", "width", "winkler_score"
+    intervals = build_table(
+        result.overall_intervals.reset_index(),
+        _get_formats(result, *names, coverage="were inside"),
+        "The Winkler score is the width plus a penalty for each breach. Lower is better.",
+        brief_row_count=BRIEF_FORECAST_COUNT,
+    )
+    shortfalls = _build_labelled_table(
+        result,
+        result.overall_shortfalls,
+        _get_formats(
+            result,
+            "label",
+            "verdict",
+            "breach_loss_ratio",
+            "calibration_p",
+            "breach_count",
+            "fz0_loss",
+        ),
+        "Loss over forecast is the mean loss on breaches over their forecast shortfall. The FZ0 "
+        "loss scores the quantile and the shortfall together, and lower is better.",
+    )
+    names_of_lights = "zone", "breach_count", "missing_count", "worst_zone", "worst_count"
+    lights = _build_labelled_table(
+        result,
+        result.traffic_lights.sort_values(["breach_count", "worst_count"], ascending=False),
+        _get_formats(result, "label", "series", *names_of_lights, "worst_end"),
+        "Breaches of the 1% value-at-risk in its last 250 bars, and in its worst 250: up to 4 is "
+        "green, 5 to 9 is yellow, and more is red. A missing forecast counts as a breach.",
+        BRIEF_ROW_COUNT,
+    )
+    tables = {
+        "Intervals": intervals,
+        "Expected shortfall": shortfalls,
+        "Basel traffic light": lights,
     }
-    lights = result.traffic_lights.sort_values("breach_count", ascending=False, kind="stable")
-    if result.series_count == 1:
-        del formats["series"]
-    contents = [
-        (
-            "Intervals",
-            "The Winkler score is the width plus a penalty for each breach. Lower is better.",
-            result.overall_intervals,
-        ),
-        (
-            "Expected shortfall",
-            "A ratio above 1 means that breaches were deeper than forecast. The FZ0 loss scores "
-            "the quantile and the shortfall together, and lower is better.",
-            result.overall_shortfalls,
-        ),
-        (
-            "Basel traffic light",
-            "Breaches of the 1% value-at-risk in its last 250 bars: up to 4 is green, 5 to 9 is "
-            "yellow, and more is red.",
-            lights,
-        ),
-    ]
-    return [
-        Section(title, text, [_build_status_table(frame.reset_index(), formats)])
-        for title, text, frame in contents
-        if len(frame)
-    ]
+    return [Section(title, "", [table]) for title, table in tables.items() if table.total_row_count]
+
+
+def _build_breach_tables(result: EvaluationResult) -> list[Block]:
+    rows = _label_rows(result, result.breaches.nlargest(LARGEST_BREACH_COUNT, "excess"))
+    names = "label", "excess", "series", "horizon", "time", "actual", "forecast"
+    table = build_table(rows, _get_formats(result, *names))
+    table.total_row_count = len(result.breaches)
+    return [link_rows(table, rows["time"], rows["time"], rows["model"])] if len(rows) else []

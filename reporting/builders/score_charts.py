@@ -3,9 +3,17 @@
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.evaluation.result import EvaluationResult
-from btpinball.reporting.builders.panels import align_values
-from btpinball.reporting.geometry import compute_dot_positions, pad_limits
+from btpinball.analysis.evaluation import EvaluationResult
+from btpinball.reporting.builders.panels import align_values, scatter_values
+from btpinball.reporting.geometry import pad_limits
+from btpinball.reporting.model import (
+    Curve,
+    DotPlot,
+    DotSeries,
+    Markers,
+    Panel,
+    Timeline,
+)
 from btpinball.reporting.palette import (
     BLUE,
     DARK_GRAY,
@@ -13,22 +21,12 @@ from btpinball.reporting.palette import (
     SERIES_COLORS,
     SKY_BLUE,
     VERMILION,
-    get_series_color,
-)
-from btpinball.reporting.specification import (
-    Curve,
-    DotPlot,
-    DotSeries,
-    Markers,
-    Panel,
-    Section,
-    Timeline,
 )
 
 MAX_MODEL_COUNT = len(SERIES_COLORS)
 MAX_FORECAST_PANELS = 3
-MAX_SEGMENT_COUNT = 16
-MIN_SCALING_BARS = 100  # a smaller segment's coverage is too noisy to set the axis limits
+MAX_UNORDERED_SEGMENTS = 16
+MIN_SCALING_BARS = 100  # A smaller segment's coverage is too noisy to set the axis limits.
 CHANCE_LABEL = "range of chance"
 
 
@@ -37,13 +35,13 @@ def get_forecast_label(result: EvaluationResult, model: str, quantile: float) ->
     return f"{model if len(result.ranking) > 1 else result.labels[model, quantile]} at {quantile:g}"
 
 
-def build_history_section(result: EvaluationResult, times: pd.Index) -> Section:
-    panels = []
+def build_score_timeline(result: EvaluationResult) -> list[Timeline]:
+    times, panels = result.times, []
     if result.series_count == 1:
         models = result.ranking.index[:MAX_FORECAST_PANELS]
         panels += [_build_forecast_panel(result, model, times) for model in models]
-        for group, panel in enumerate(panels):
-            panel.group, panel.height = group, 2.2 if len(panels) == 1 else 1.3
+        for model, panel in zip(models, panels, strict=True):
+            panel.group, panel.height = model, 2.2 if len(panels) == 1 else 1.3
     panels += [_build_excess_breach_panel(result, times), _build_difference_panel(result, times)]
     panels = [panel for panel in panels if panel.layers]
     # A model is often scored on the last part of a file alone.
@@ -51,25 +49,16 @@ def build_history_section(result: EvaluationResult, times: pd.Index) -> Section:
         result.get_forecasts(x).notna().any(axis="columns") for x in result.ranking.index
     ]
     first_time = result.observations["time"][np.logical_or.reduce(has_forecast)].min()
-    description = (
-        "Excess breaches is the running count of breaches minus the count promised: it stays near "
-        "zero for a forecast on target, and jumps where breaches cluster. The loss difference is "
-        "a running total too: it rises while the first model that it names does worse."
-    )
-    timeline = Timeline(times, panels, default_start=int(times.searchsorted(first_time)))
-    return Section(
-        "Breaches over time" + _describe_omitted_models(result),
-        description,
-        [timeline] if panels else [],
-    )
+    return [Timeline(times, panels, int(times.searchsorted(first_time)))] if panels else []
 
 
-def build_calibration_section(result: EvaluationResult) -> Section:
+def build_calibration_plot(result: EvaluationResult) -> DotPlot:
     scores = result.overall[["coverage", "coverage_low", "coverage_high"]]
     errors = scores.sub(scores.index.get_level_values("quantile").to_numpy(), axis="index")
     quantiles = errors.index.unique("quantile").sort_values()
-    plot = DotPlot(
-        "coverage error",
+    has_more_models = len(result.ranking) > MAX_MODEL_COUNT
+    return DotPlot(
+        "coverage error" + f" of the best {MAX_MODEL_COUNT} models" * has_more_models,
         [f"quantile {quantile:g}" for quantile in quantiles],
         _build_coverage_series(result, errors, quantiles),
         axis_label="share of outcomes below the forecast, minus the share promised",
@@ -77,25 +66,20 @@ def build_calibration_section(result: EvaluationResult) -> Section:
         is_percent=True,
         range_label=CHANCE_LABEL,
     )
-    description = (
-        "A dot on the dashed line keeps its promise exactly, and chance can explain any dot in "
-        "the gray range. To the right of that the forecast is too high, and to the left too low."
-    )
-    return Section("Calibration" + _describe_omitted_models(result), description, [plot])
 
 
-def build_segment_section(result: EvaluationResult) -> Section:
-    coverage = result.compute_coverage_by_segment()
-    key = ", ".join(result.by) or "period"
-    plots: list[DotPlot] = []
+def build_segment_plots(result: EvaluationResult, key: str) -> list[DotPlot]:
+    """Return a plot of the coverage by `key` for the lowest and for the highest quantile."""
+    coverage, plots = result.compute_coverage_by_segment(), []
     for quantile in _select_outer_quantiles(coverage.index.get_level_values("quantile")):
         scores = pd.DataFrame(coverage.xs(quantile, level="quantile"))
-        all_segments, segments = scores.index.unique("segment"), _select_segments(scores, quantile)
+        segments, title = scores.index.unique("segment"), f"quantile {quantile:g}, by {key}"
+        if not result.has_ordered_segments and len(segments) > MAX_UNORDERED_SEGMENTS:
+            title += f": the worst {MAX_UNORDERED_SEGMENTS} of {len(segments):,}"
+            segments = _select_worst_segments(scores, quantile)
         scores = scores[scores.index.isin(segments, level="segment")]
         is_large = scores["bars"] >= min(MIN_SCALING_BARS, scores["bars"].max() / 4)
-        title = f"quantile {quantile:g}, by {key}"
-        if len(segments) < len(all_segments):
-            title += f": the worst {len(segments)} of {len(all_segments):,}"
+        scaled_values = scores.loc[is_large, ["coverage", "coverage_low", "coverage_high"]]
         plot = DotPlot(
             title,
             list(segments),
@@ -104,26 +88,15 @@ def build_segment_section(result: EvaluationResult) -> Section:
             guide=quantile,
             is_percent=True,
             range_label=CHANCE_LABEL,
-            limits=pad_limits(np.append(scores[is_large].drop(columns="bars"), quantile)),
+            limits=pad_limits(np.append(scaled_values, quantile)),
         )
-        plots.append(plot)
-    description = (
-        "A forecast can be right on average, and wrong in each part. About one dot in twenty falls "
-        "outside its gray range by chance."
-    )
-    positions = [compute_dot_positions(x, index) for x in plots for index in range(len(x.series))]
-    if any(overflow.any() for _, _, overflow in positions):
-        description += " A hollow arrow is a small segment beyond the axis."
-    return Section(f"Coverage by {key}", description, [*plots])
-
-
-def _describe_omitted_models(result: EvaluationResult) -> str:
-    return f": the best {MAX_MODEL_COUNT} models" if len(result.ranking) > MAX_MODEL_COUNT else ""
+        plots += [plot] if plot.series else []
+    return plots
 
 
 def _get_model_colors(result: EvaluationResult) -> dict[str, str]:
     models = result.ranking.index[:MAX_MODEL_COUNT]
-    return {model: get_series_color(index) for index, model in enumerate(models)}
+    return dict(zip(models, SERIES_COLORS, strict=False))
 
 
 def _select_outer_quantiles(quantiles: pd.Index) -> list[float]:
@@ -148,6 +121,7 @@ def _build_forecast_panel(result: EvaluationResult, model: str, times: pd.Index)
     for quantile in sorted(quantiles, key=lambda x: round(abs(x - 0.5), 9)):
         line_color, marker_color = _get_quantile_colors(quantile, forecasts.columns)
         selected = breaches[breaches["quantile"] == quantile]
+        indexes = times.get_indexer(pd.Index(selected["time"]))
         panel.layers += [
             Curve(
                 get_forecast_label(result, model, quantile),
@@ -156,10 +130,9 @@ def _build_forecast_panel(result: EvaluationResult, model: str, times: pd.Index)
             ),
             Markers(
                 f"breach of {quantile:g}",
-                times.get_indexer(pd.Index(selected["time"])),
-                selected["actual"].to_numpy(float),
-                "up" if quantile >= 0.5 else "down",
+                scatter_values(selected["actual"], indexes, len(times)),
                 marker_color,
+                "up" if quantile >= 0.5 else "down",
             ),
         ]
     return panel
@@ -197,11 +170,11 @@ def _build_difference_panel(result: EvaluationResult, times: pd.Index) -> Panel:
     )
 
 
-def _select_segments(scores: pd.DataFrame, quantile: float) -> pd.Index:
+def _select_worst_segments(scores: pd.DataFrame, quantile: float) -> pd.Index:
     """Return the segments that are furthest from `quantile` for their size, in their own order."""
     distances: pd.Series[float] = (scores["coverage"] - quantile).abs() * np.sqrt(scores["bars"])
     distances = distances.groupby("segment", sort=False).max()
-    is_selected = distances.rank(ascending=False, method="first") <= MAX_SEGMENT_COUNT
+    is_selected = distances.rank(ascending=False, method="first") <= MAX_UNORDERED_SEGMENTS
     return distances.index.take(np.flatnonzero(is_selected))
 
 

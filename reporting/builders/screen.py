@@ -5,66 +5,116 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from btpinball.reporting.builders.tables import (
-    ColumnFormat,
-    build_table,
+from btpinball.reporting.builders.tables import ColumnFormat, ColumnFormats, build_table
+from btpinball.reporting.formatting import (
     format_count,
-    format_losses,
+    format_numbers,
+    format_percents,
+    format_shares,
+    join_names,
 )
-from btpinball.reporting.palette import BLUE
-from btpinball.reporting.specification import Cell, DotPlot, DotSeries, Report, Section, Statistic
+from btpinball.reporting.model import (
+    Block,
+    Cell,
+    Column,
+    DotPlot,
+    DotSeries,
+    Finding,
+    Report,
+    Section,
+    Status,
+)
+from btpinball.reporting.palette import BLUE, GRAY
 from btpinball.scoring.rank import HIGH_RANK, LOW_RANK
 
 MAX_PLOTTED_SYMBOLS = 40
-COLUMN_FORMATS: dict[str, ColumnFormat] = {
-    "symbol": ("symbol", None),
-    "rank": ("rank", ".0%"),
-    "loss": ("loss", partial(format_losses, is_relative=True)),
-    "miss_side": ("closes against opens", None),
-    "last_time": ("last bar", None),
-    "bar_count": ("bars", ",.0f"),
-    "message": ("note", None),
+MAX_SYMBOL_COUNT = 10_000
+STATUSES: dict[str, Status] = {"stale": "caution", "short": "caution", "unreadable": "bad"}
+COLUMN_FORMATS: ColumnFormats = {
+    "symbol": ColumnFormat("symbol"),
+    "status": ColumnFormat("status", None, STATUSES.get),
+    "rank": ColumnFormat("rank", partial(format_shares, decimals=0)),
+    "previous_rank": ColumnFormat("previous rank", partial(format_shares, decimals=0)),
+    "loss": ColumnFormat("loss", format_percents),
+    "miss_side": ColumnFormat("misses"),
+    "close": ColumnFormat("close", partial(format_numbers, digits=5)),
+    "forecast_5": ColumnFormat("next 5%", partial(format_numbers, digits=5)),
+    "forecast_95": ColumnFormat("next 95%", partial(format_numbers, digits=5)),
+    "last_time": ColumnFormat("last bar"),
+    "bar_count": ColumnFormat("bars", ",.0f", is_page_only=True),
 }
+CAPTION = (
+    "Misses is the side of the open on which the recent closes mostly fell. The next close is "
+    "forecast to lie between next 5% and next 95% on nine bars in ten."
+)
 
 
 def build_screen_report(screen: pd.DataFrame) -> Report:
     length, quantile, history = (screen.attrs[x] for x in ("length", "quantile", "history"))
-    ranks = screen["rank"][screen["status"] == "ok"]
-    rows = screen.reset_index(names="symbol")
-    has_notes = rows["message"].fillna("").any()
-    table = build_table(rows if has_notes else rows.drop(columns="message"), COLUMN_FORMATS)
-    table.headings.insert(3, "recent loss")
-    for row, (_, symbol) in zip(table.rows, screen.iterrows(), strict=False):
-        row[1].status = "bad" if symbol["status"] == "ok" and symbol["rank"] > HIGH_RANK else None
-        row.insert(3, Cell("", sparkline=np.array(symbol["recent_loss"], dtype=float)))
+    current = screen[screen["status"] == "ok"]
+    table = build_table(
+        screen.reset_index(names="symbol"),
+        COLUMN_FORMATS,
+        CAPTION,
+        brief_row_count=MAX_SYMBOL_COUNT,
+        max_row_count=MAX_SYMBOL_COUNT,
+    )
+    recent_losses = screen["recent_loss"].head(MAX_SYMBOL_COUNT)
+    sparklines = [Cell("", sparkline=np.array(losses, dtype=float)) for losses in recent_losses]
+    table.columns.insert(5, Column("recent loss", sparklines, is_page_only=True))
+    notes: list[Block] = [
+        Finding(
+            str(message), STATUSES.get(rows["status"].iloc[0], "caution"), join_names(rows.index)
+        )
+        for message, rows in screen.groupby("message", sort=False)
+    ]
     description = (
         "The rank places each symbol's latest loss in its own history, so a high rank means that "
-        "the symbol is turbulent by its own standard. Select a heading to sort."
+        "the symbol is turbulent by its own standard."
     )
-    high_count, low_count = (ranks > HIGH_RANK).sum(), (ranks < LOW_RANK).sum()
     return Report(
         f"Screen of {format_count(len(screen), 'symbol')}",
-        f"The relative QuantileLoss ({length}, {quantile:g}), ranked among {history:,} bars",
+        [
+            f"the latest {length:,}-bar relative loss at quantile {quantile:g}, ranked among each "
+            f"symbol's last {history:,} values"
+        ],
+        _build_findings(screen, current["rank"]),
         [
             Section("", description, [table]),
-            Section("", "", [_build_rank_plot(ranks)] if len(ranks) else []),
-        ],
-        [
-            Statistic("high loss", f"{high_count:,}", f"rank above {HIGH_RANK:.0%}"),
-            Statistic("ordinary", f"{len(ranks) - high_count - low_count:,}", "rank in between"),
-            Statistic("low loss", f"{low_count:,}", f"rank below {LOW_RANK:.0%}"),
-            Statistic("not counted", f"{len(screen) - len(ranks):,}", "stale, short or unreadable"),
+            Section("Notes", blocks=notes),
+            Section("", build_graphics=lambda: [_build_rank_plot(current)] if len(current) else []),
         ],
     )
 
 
-def _build_rank_plot(ranks: pd.Series[float]) -> DotPlot:
-    highest = ranks.nlargest(MAX_PLOTTED_SYMBOLS)
+def _build_findings(screen: pd.DataFrame, ranks: pd.Series[float]) -> list[Finding]:
+    findings = []
+    for level, bound, symbols in [
+        ("high", f"above {HIGH_RANK:.0%}", ranks.index[ranks > HIGH_RANK]),
+        ("low", f"below {LOW_RANK:.0%}", ranks.index[ranks < LOW_RANK]),
+    ]:
+        if len(symbols):
+            text = f"The loss is {level}, with a rank {bound}, for {join_names(symbols)}."
+            findings.append(Finding(text))
+    if len(ranks) and not findings:
+        text = f"Every current symbol has an ordinary rank, from {LOW_RANK:.0%} to {HIGH_RANK:.0%}."
+        findings.append(Finding(text))
+    for name, status in STATUSES.items():
+        if len(symbols := screen.index[screen["status"] == name]):
+            findings.append(Finding(f"{join_names(symbols)}.", status, name.capitalize()))
+    return findings
+
+
+def _build_rank_plot(current: pd.DataFrame) -> DotPlot:
+    highest = current.nlargest(MAX_PLOTTED_SYMBOLS, "rank")
     ranges = np.full(len(highest), LOW_RANK), np.full(len(highest), HIGH_RANK)
     return DotPlot(
-        f"The {len(highest)} highest ranks" if len(highest) < len(ranks) else "Ranks",
+        f"the {len(highest)} highest ranks" if len(highest) < len(current) else "ranks",
         [str(symbol) for symbol in highest.index],
-        [DotSeries("latest rank", np.asarray(highest, np.float64), BLUE, ranges)],
+        [
+            DotSeries("latest", highest["rank"].to_numpy(float), BLUE, ranges),
+            DotSeries("previous", highest["previous_rank"].to_numpy(float), GRAY, ranges),
+        ],
         axis_label="",
         guide=0.5,
         is_percent=True,

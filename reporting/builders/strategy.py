@@ -3,11 +3,8 @@
 from collections.abc import Iterator
 from itertools import cycle
 
-import numpy as np
-import pandas as pd
-
-from btpinball.analysis.prices import DEFAULT_SYMBOL
 from btpinball.core.errors import DataError
+from btpinball.data.prices import DEFAULT_SYMBOL
 from btpinball.reporting.builders.panels import (
     add_high_rank_shading,
     build_contribution_values,
@@ -15,6 +12,16 @@ from btpinball.reporting.builders.panels import (
     build_price_panel,
     build_rank_band,
     build_rank_panel,
+    scatter_values,
+)
+from btpinball.reporting.model import (
+    Band,
+    Candles,
+    Curve,
+    Markers,
+    Panel,
+    Shading,
+    Timeline,
 )
 from btpinball.reporting.palette import (
     BLUE,
@@ -28,41 +35,34 @@ from btpinball.reporting.palette import (
     convert_to_hex_color,
 )
 from btpinball.reporting.snapshot import FeedSnapshot, IndicatorSnapshot, StrategySnapshot
-from btpinball.reporting.specification import (
-    Band,
-    Candles,
-    Curve,
-    Markers,
-    MarkerShape,
-    Panel,
-    Shading,
-)
 
 MAX_FULL_HEIGHT_FEEDS = 3
+MAX_FILLS_PER_BAR = 4  # Of buys, and of sells.
 # Buys and sells have the other two colors.
 PRICE_OVERLAY_COLORS = (PURPLE, GREEN, SKY_BLUE, ORANGE)
 
 
-def build_strategy_panels(snapshot: StrategySnapshot, account_panels: list[Panel]) -> list[Panel]:
+def build_strategy_timeline(snapshot: StrategySnapshot, account_panels: list[Panel]) -> Timeline:
     """Return each feed's panels and `account_panels`, which come first among many feeds."""
     has_many_feeds = len(snapshot.feeds) > MAX_FULL_HEIGHT_FEEDS
     panels = []
-    for group, feed in enumerate(snapshot.feeds):
+    for feed in snapshot.feeds:
         for panel in _build_panels_of_feed(feed, has_other_feeds=len(snapshot.feeds) > 1):
-            panel.group = group
+            panel.group = "" if feed.name == DEFAULT_SYMBOL else feed.name
             if has_many_feeds:
                 panel.height = min(panel.height, 1.2)
             panels.append(panel)
     if not panels and not account_panels:
         raise DataError("there is nothing to draw: every feed has plot=False")
-    return account_panels[::-1] + panels if has_many_feeds else panels + account_panels
+    panels = account_panels[::-1] + panels if has_many_feeds else panels + account_panels
+    return Timeline(snapshot.times, panels)
 
 
 def _build_panels_of_feed(feed: FeedSnapshot, *, has_other_feeds: bool) -> list[Panel]:
     price = build_price_panel(
         "price" if feed.name in ("", DEFAULT_SYMBOL) else feed.name, feed.bars
     )
-    match price.layers[0]:  # the line of closes must cross other feeds' bars
+    match price.layers[0]:  # The line of closes must cross the other feeds' bars.
         case Candles() as candles:
             candles.is_connected = has_other_feeds
         case Curve() as line if has_other_feeds:
@@ -70,10 +70,7 @@ def _build_panels_of_feed(feed: FeedSnapshot, *, has_other_feeds: bool) -> list[
     colors = cycle(PRICE_OVERLAY_COLORS)
     for overlay in feed.overlays:
         _add_indicator(price, overlay, colors)
-    price.layers += [
-        _build_fill_markers(feed.fills[feed.fills["size"] > 0], "buy", "up", BLUE),
-        _build_fill_markers(feed.fills[feed.fills["size"] < 0], "sell", "down", VERMILION),
-    ]
+    price.layers += _build_fill_markers(feed)
     panels = [price]
     for indicator in feed.indicators:
         panel = _build_indicator_panel(indicator)
@@ -86,8 +83,17 @@ def _build_panels_of_feed(feed: FeedSnapshot, *, has_other_feeds: bool) -> list[
     return panels
 
 
-def _build_fill_markers(fills: pd.DataFrame, label: str, shape: MarkerShape, color: str) -> Markers:
-    return Markers(label, fills["index"].to_numpy(np.intp), fills["price"].to_numpy(), shape, color)
+def _build_fill_markers(feed: FeedSnapshot) -> Iterator[Markers]:
+    """Yield a layer for each bar's first buy, one for its second, and so on; likewise for sells."""
+    for is_buy, fills in reversed(list(feed.fills.groupby(feed.fills["size"] > 0))):
+        for ordinal, rows in fills.groupby(fills.groupby("index").cumcount()):
+            if ordinal in range(MAX_FILLS_PER_BAR):
+                prices = scatter_values(rows["price"], rows["index"], len(feed.bars))
+                yield (
+                    Markers("buy", prices, BLUE, "up")
+                    if is_buy
+                    else Markers("sell", prices, VERMILION, "down")
+                )
 
 
 def _build_indicator_panel(indicator: IndicatorSnapshot) -> Panel:

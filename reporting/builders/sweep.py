@@ -5,124 +5,146 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.sweep import rank_points
-from btpinball.core.errors import DataError
-from btpinball.reporting.builders.backtest import describe_run
+from btpinball.analysis.grid import find_best_point, rank_points
+from btpinball.core.errors import DataError, Message, Parameter
 from btpinball.reporting.builders.tables import (
+    ColumnFormat,
+    ColumnFormats,
     build_table,
+    get_parameter_format,
+)
+from btpinball.reporting.builders.trading import (
+    METRIC_FORMATS,
+    add_status,
+    build_findings,
+    describe_run,
+    get_objective_format,
+    get_status_formats,
+)
+from btpinball.reporting.formatting import (
     format_count,
     format_label,
-    get_label_format,
+    format_number,
+    format_params,
+    format_times,
 )
-from btpinball.reporting.formatting import format_value
-from btpinball.reporting.specification import Block, HeatMap, Report, Section, Statistic
-from btpinball.reporting.text.metrics import METRIC_FORMATS
+from btpinball.reporting.model import Finding, HeatMap, Report, Section
 
-MAX_HEAT_MAP_PARAMETERS = 4  # which give six heat maps
+REQUIRED_COLUMNS = ("total_return", "trade_count", "unfilled_count", "insolvent", "error")
+MAX_HEAT_MAP_PARAMETERS = 4  # Their pairs give six heat maps.
+IN_SAMPLE_WARNING = Message(
+    t"Every figure here is in sample: the best point was chosen on the bars that score it, so "
+    t"expect less of it. For an out-of-sample result, walk forward with {Parameter('train_bars')} "
+    t"and {Parameter('test_bars')}."
+)
 
 
 def build_sweep_report(table: pd.DataFrame) -> Report:
-    objective, parameters = table.attrs["objective"], table.attrs["parameters"]
-    if missing := [name for name in (objective, *parameters) if name not in table]:
-        raise DataError(f"the sweep's table has lost the columns {missing}: pass all its columns")
+    attrs = table.attrs
+    objective, parameters = attrs["objective"], attrs["parameters"]
+    required_names = (objective, *parameters, *REQUIRED_COLUMNS)
+    if missing_names := [name for name in required_names if name not in table]:
+        raise DataError(f"the sweep's table lacks the columns {missing_names}: pass all of them")
     ranked = rank_points(table, objective)
-    # An insolvent point's objective may be higher than the best point's.
-    is_insolvent = ranked.reindex(columns=["insolvent"])["insolvent"].eq(True).fillna(False)
-    scored = ranked[ranked[objective].notna() & ~is_insolvent]
-    formats = {name: get_label_format(name, table[name]) for name in parameters}
-    formats[objective] = METRIC_FORMATS[objective]  # first, since a phone shows few columns
-    formats |= {name: x for name, x in METRIC_FORMATS.items() if name != "unfilled_count"}
-    for name in ("insolvent", "error"):
-        if name in table and table[name].dropna().any():
-            formats[name] = (name, None)
-    all_points = pd.concat([scored, table.drop(scored.index)])
+    points = add_status(pd.concat([ranked, table.drop(ranked.index)]))
+    # Dropping the UTC offsets leaves the local times.
+    times = pd.DatetimeIndex([attrs[key][:19] for key in ("start", "end")])
+    settings = [
+        f"{format_count(len(table), 'point')}, {' to '.join(format_times(times))}",
+        f"starting cash {format_number(attrs['cash'])}",
+        f"fixed: {format_params(attrs['params'])}" if attrs["params"] else "",
+    ]
+    findings = build_findings(attrs["summary"], attrs["warnings"])
+    findings.insert(len(attrs["summary"].splitlines()), Finding(IN_SAMPLE_WARNING))
+    if count := int(table["insolvent"].sum()):
+        text = f"{format_count(count, 'point')} became insolvent. Such points rank last."
+        findings.append(Finding(text, "bad", "Insolvent"))
+    if count := int(table["unfilled_count"].gt(0).sum()):
+        text = f"{format_count(count, 'point')} had unfilled orders. A backtest gives the reason."
+        findings.append(Finding(text, "caution", "Note"))
+    metric_formats = {objective: get_objective_format(objective)}
+    metric_formats |= {name: x for name, x in METRIC_FORMATS.items() if name != objective}
+    formats: ColumnFormats = {name: get_parameter_format(name, table[name]) for name in parameters}
+    formats |= get_status_formats(points) | metric_formats
+    if table["error"].notna().any():
+        formats["error"] = ColumnFormat("error", is_page_only=True)
+    caption = (
+        "Selection p tests whether the point's Sharpe ratio beats that of buy-and-hold, allowing "
+        "for the number of points tried: below 0.05, luck is an unlikely cause."
+    )
+    baselines = pd.DataFrame.from_dict(attrs["baselines"], "index").reset_index(names="run")
     description = (
         "Blue is better than the median cell, which need not mean a profit, and orange is worse. "
-        "The outlined cell is best in hindsight, so it will probably do worse on new bars. Trust "
-        "a broad region more than one cell, and check it with a walk-forward test."
+        "The outlined cell is the best in hindsight. Trust a broad region more than one cell. A "
+        "gray cell has no point, or one that failed, became insolvent or never traded."
     )
-    subtitle = f"{format_count(len(table), 'point')}, "
-    subtitle += f"{table.attrs['start'][:10]} to {table.attrs['end'][:10]}"
-    if unscored_count := len(table) - len(scored):
-        subtitle += f" · {unscored_count:,} not in the heat map: failed, insolvent or undefined"
     return Report(
-        f"Sweep of {describe_run(table.attrs['strategy'], table.attrs['symbols'])}",
-        subtitle,
+        f"Sweep of {describe_run(attrs['strategy'], attrs['symbols'])}",
+        settings,
+        findings,
         [
-            Section("", description, _build_heat_maps(table, scored)),
+            Section("", description, build_graphics=lambda: _build_heat_maps(table, ranked)),
             Section(
-                "Points",
-                "Best first. Select a heading to sort.",
-                [build_table(all_points, formats)],
+                f"Points, the best {metric_formats[objective].name} first",
+                blocks=[build_table(points, formats, caption)],
+            ),
+            Section(
+                "For comparison",
+                blocks=[build_table(baselines, {"run": ColumnFormat("run")} | metric_formats)],
             ),
         ],
-        _build_statistics(scored, parameters, objective) if len(scored) else [],
     )
 
 
-def _build_statistics(
-    scored: pd.DataFrame, parameters: list[str], objective: str
-) -> list[Statistic]:
-    heading, format_spec = METRIC_FORMATS[objective]
-    best, median = (
-        format_value(x, format_spec)
-        for x in (scored[objective].iloc[0], scored[objective].median())
-    )
-    return [
-        Statistic(f"best {heading}", best, "in sample"),
-        Statistic(f"median {heading}", median, f"of {len(scored):,} points"),
-        *(
-            Statistic(name, _format_values(scored[name])[0], "at the best point")
-            for name in parameters
-        ),
-    ]
-
-
-def _format_values(column: pd.Series) -> list[str]:
-    values = pd.Index(column, tupleize_cols=False)
-    return [format_label(value, values) or "None" for value in column]
-
-
-def _build_heat_maps(table: pd.DataFrame, scored: pd.DataFrame) -> list[Block]:
+def _build_heat_maps(table: pd.DataFrame, ranked: pd.DataFrame) -> list[HeatMap]:
     """Return a heat map for each pair of parameters, of the best point over the others."""
     objective = table.attrs["objective"]
-    heading, format_spec = METRIC_FORMATS[objective]
+    objective_name, number_format, *_ = get_objective_format(objective)
+    scored = ranked[
+        np.isfinite(ranked[objective]) & ~ranked["insolvent"] & (ranked["trade_count"] > 0)
+    ]
     names: list[str] = list(table.attrs["parameters"])
-    labels = pd.DataFrame({x: _format_values(table[x]) for x in names}, table.index)
+    labels = pd.DataFrame(
+        {name: [format_label(x) or "None" for x in table[name]] for name in names}, table.index
+    )
     varied = [name for name in names if labels[name].nunique() > 1] or names
     varied = sorted(varied, key=lambda name: labels[name].nunique())[-MAX_HEAT_MAP_PARAMETERS:]
     axis_labels = {name: _list_axis_labels(table[name], labels[name]) for name in varied}
     pairs = list(combinations(varied, 2)) or [("", name) for name in varied]
     labels[""], axis_labels[""] = "", pd.Index([""])
-    heat_maps = []
+    best_index, heat_maps = find_best_point(table, objective), []
     for row_name, column_name in pairs:
         rows, columns = axis_labels[row_name], axis_labels[column_name]
-        best_points = labels.loc[scored.index].drop_duplicates([row_name, column_name])
-        cells = (
-            rows.get_indexer(pd.Index(best_points[row_name])),
-            columns.get_indexer(pd.Index(best_points[column_name])),
+        cells = pd.DataFrame(
+            {
+                "row": rows.get_indexer(pd.Index(labels[row_name])),
+                "column": columns.get_indexer(pd.Index(labels[column_name])),
+            },
+            table.index,
         )
+        best_cells = cells.loc[scored.index].drop_duplicates()
         values = np.full((len(rows), len(columns)), np.nan)
-        values[cells] = scored.loc[best_points.index, objective]
-        heat_maps.append(
-            HeatMap(
-                heading + (", at the best of the other parameters" if len(pairs) > 1 else ""),
-                row_name,
-                column_name,
-                list(rows),
-                list(columns),
-                values,
-                format_spec,
-                is_lower_better=objective == "max_drawdown",
-                highlighted_cell=(int(cells[0][0]), int(cells[1][0])) if len(scored) else None,
-            )
+        values[best_cells["row"], best_cells["column"]] = scored.loc[best_cells.index, objective]
+        heat_map = HeatMap(
+            objective_name + (", at the best of the other parameters" if len(pairs) > 1 else ""),
+            row_name,
+            column_name,
+            list(rows),
+            list(columns),
+            values,
+            number_format if isinstance(number_format, str) else ",.4g",
+            is_lower_better=objective == "max_drawdown",
         )
+        if best_index is not None:
+            row, column = cells.to_numpy()[table.index == best_index][0].tolist()
+            heat_map.highlighted_cell = row, column
+        heat_maps.append(heat_map)
     _share_color_scale(heat_maps)
-    return [*heat_maps]
+    return heat_maps
 
 
 def _share_color_scale(heat_maps: list[HeatMap]) -> None:
-    """Center on the median cell, since nearly every cell beats the median point."""
+    """Center the scale on the median cell. Nearly every cell would beat the median point."""
     values = np.concatenate([np.empty(0), *(x.values[np.isfinite(x.values)] for x in heat_maps)])
     for heat_map in heat_maps if len(values) else []:
         heat_map.center = float(np.median(values))

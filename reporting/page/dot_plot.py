@@ -8,13 +8,14 @@ from btpinball.reporting.formatting import truncate_text
 from btpinball.reporting.geometry import (
     MAX_CATEGORY_LENGTH,
     compute_dot_limits,
+    compute_dot_plot_height,
     compute_dot_positions,
-    compute_row_height,
     compute_series_height,
     get_series_shape,
+    list_labelled_categories,
 )
+from btpinball.reporting.model import DotPlot
 from btpinball.reporting.page.plots import (
-    TooltipRow,
     add_tooltip,
     call_script,
     create_guide,
@@ -23,15 +24,14 @@ from btpinball.reporting.page.plots import (
     create_range,
 )
 from btpinball.reporting.palette import RANGE_COLOR
-from btpinball.reporting.specification import DotPlot
 
 
 def create_dot_plot(dot_plot: DotPlot) -> figure:
     row_count = len(dot_plot.categories)
     x_range = create_range(*compute_dot_limits(dot_plot))
-    plot = create_plot(row_count * compute_row_height(dot_plot) + 10, x_range)
+    plot = create_plot(compute_dot_plot_height(dot_plot), x_range)
     plot.y_range = create_range(row_count - 0.5, -0.5)
-    rows: list[TooltipRow] = []
+    rows: list[dict[str, object]] = []
     plot.add_layout(create_guide(dot_plot.guide, "height"))
     for index, series in enumerate(dot_plot.series):
         x, y, overflow = compute_dot_positions(dot_plot, index)
@@ -40,7 +40,7 @@ def create_dot_plot(dot_plot: DotPlot) -> figure:
             y,
             marker=np.where(overflow, "triangle", get_series_shape(index)).tolist(),
             angle=-overflow * np.pi / 2,
-            size=8 if index < 2 else 11,  # a diamond and a plus look smaller
+            size=8 if index < 2 else 11,  # A diamond and a plus look smaller.
             fill_color=np.where(overflow, "white", series.color).tolist(),
             line_color=series.color,
         )
@@ -51,7 +51,7 @@ def create_dot_plot(dot_plot: DotPlot) -> figure:
             plot.hbar(y, height, high, low, fill_color=RANGE_COLOR, line_color=None, level="image")
             rows.append({"label": dot_plot.range_label, "color": None, "arrays": [low, high]})
     labels = [truncate_text(name, MAX_CATEGORY_LENGTH) for name in dot_plot.categories]
-    plot.yaxis.ticker = models.FixedTicker(ticks=list(range(row_count)))
+    plot.yaxis.ticker = models.FixedTicker(ticks=list(list_labelled_categories(dot_plot)))
     plot.yaxis.formatter = models.CustomJSTickFormatter(
         args={"labels": labels}, code="return labels[tick]"
     )
@@ -65,5 +65,5 @@ def create_dot_plot(dot_plot: DotPlot) -> figure:
         "rows": rows,
         "isPercent": dot_plot.is_percent,
     }
-    add_tooltip(plot, call_script("showCategory", **description))
+    add_tooltip(plot, call_script("showCategoryTooltip", **description))
     return plot

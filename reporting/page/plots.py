@@ -1,7 +1,7 @@
 """What every Bokeh plot of a page has in common.
 
 Bokeh reads TeX in titles and labels, and HTML in tooltips, so it is given none: legends are in the
-page's template, and `page.js` writes the tooltips as text.
+page's template, and tooltips.js writes the tooltips as text.
 """
 
 from typing import Literal
@@ -13,8 +13,6 @@ from bokeh.plotting import figure
 from btpinball.reporting.palette import DARK_GRAY, GRAY, GRID_COLOR
 
 FONT = "system-ui, sans-serif"
-
-type TooltipRow = dict[str, object]
 
 
 def create_plot(frame_height: int, x_range: models.Range1d) -> figure:
@@ -54,7 +52,7 @@ def create_guide(location: float, dimension: Literal["width", "height"]) -> Span
 def create_number_formatter(is_percent: bool) -> models.CustomJSTickFormatter:
     return models.CustomJSTickFormatter(
         args={"isPercent": is_percent},
-        code="return btpinball.formatAxisNumber(tick, ticks, isPercent)",
+        code="return formatAxisNumber(tick, ticks, isPercent)",
     )
 
 
@@ -64,6 +62,6 @@ def add_tooltip(plot: figure, callback: models.CustomJS) -> None:
 
 
 def call_script(function_name: str, **arguments: object) -> models.CustomJS:
-    """Return a callback that passes `arguments` and the event to a function of `page.js`."""
-    code = f"btpinball.{function_name}({{{', '.join(arguments)}}}, cb_obj)"
+    """Return a callback that passes `arguments` and the event to one of the page's functions."""
+    code = f"{function_name}({{{', '.join(arguments)}}}, cb_obj)"
     return models.CustomJS(args=arguments, code=code, module=False)

@@ -10,6 +10,7 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, Locator
 from matplotlib.units import ConversionInterface
 
+from btpinball.core.times import convert_to_wall_clock, localize_times
 from btpinball.reporting.downsampling import compute_step
 from btpinball.reporting.ticks import (
     MIN_RELATIVE_TICK_GAP,
@@ -35,7 +36,7 @@ def configure_bar_axis(all_axes: list[Axes], times: pd.Index) -> None:
     axes.xaxis.set_major_locator(locator)
     axes.xaxis.set_major_formatter(FuncFormatter(locator.format_tick))
     if isinstance(times, pd.DatetimeIndex):
-        for other in all_axes:  # which share their ticks, but not their converter
+        for other in all_axes:  # Shared axes have the same ticks, but not the same converter.
             other.xaxis.set_converter(DateConverter(times))
         if times.tz is not None:
             axes.set_xlabel(f"time ({times.tz})")
@@ -91,8 +92,7 @@ class DateConverter(ConversionInterface):
 
     def convert(self, value: object, unit: object, axis: Axis) -> object:  # type: ignore[override]
         dates = pd.DatetimeIndex(np.ravel(np.asarray(value)))
-        if dates.tz is not None and self.times.tz is not None:
-            dates = dates.tz_convert(self.times.tz)
-        targets, times = (x.tz_localize(None).as_unit("us").to_numpy() for x in (dates, self.times))
+        targets = convert_to_wall_clock(localize_times(dates, self.times.tz))
+        times = convert_to_wall_clock(self.times)
         positions = np.interp(targets.astype(float), times.astype(float), np.arange(len(times)))
         return positions.reshape(np.shape(np.asarray(value)))[()]

@@ -1,32 +1,40 @@
 """Dot plots and heat maps, whose axes hold categories."""
 
-from functools import partial
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.cm import ScalarMappable
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.patches import Patch, Rectangle
 
 from btpinball.reporting.downsampling import compute_step
-from btpinball.reporting.formatting import format_cell_value, truncate_text
+from btpinball.reporting.formatting import format_value, truncate_text
 from btpinball.reporting.geometry import (
     MAX_CATEGORY_LENGTH,
     compute_dot_limits,
     compute_dot_positions,
     compute_series_height,
     get_series_shape,
-    has_room_for_values,
+    has_cell_labels,
+    list_labelled_categories,
 )
-from btpinball.reporting.palette import BLACK, GRAY, RANGE_COLOR, compute_diverging_colors
-from btpinball.reporting.specification import DotPlot, HeatMap
-from btpinball.reporting.static.axes import (
+from btpinball.reporting.model import DotPlot, HeatMap
+from btpinball.reporting.palette import (
+    GRAY,
+    RANGE_COLOR,
+    compute_color_scale,
+    compute_heat_map_colors,
+)
+from btpinball.reporting.static.labels import (
     GUIDE_STYLE,
     LegendEntry,
     add_legend,
     format_number_axis,
 )
 
-LEGEND_LINE_LENGTH = 65
+LEGEND_LINE_LENGTH = 60
+MAX_COLUMN_LABELS, MAX_ROW_LABELS = 12, 25
 SHAPE_SYMBOLS = {"circle": "o", "square": "s", "diamond": "D", "plus": "P"}
 
 
@@ -42,45 +50,43 @@ def draw_dot_plot(axes: Axes, plot: DotPlot) -> None:
         entries.append((dots, series.label))
         if series.ranges is not None:
             low, high = series.ranges
-            axes.barh(
-                y, high - low, compute_series_height(plot), low, color=RANGE_COLOR, zorder=0.4
-            )
+            height = compute_series_height(plot)
+            axes.barh(y, high - low, height, low, color=RANGE_COLOR, zorder=0.4)
     if plot.range_label:
         entries.append((Patch(color=RANGE_COLOR), plot.range_label))
     axes.axvline(plot.guide, color=GRAY, linewidth=0.8, linestyle=GUIDE_STYLE, zorder=1)
     axes.set(xlim=compute_dot_limits(plot), ylim=(len(plot.categories) - 0.5, -0.5))
     axes.set_xlabel(plot.axis_label)
     axes.grid(visible=not plot.range_label, axis="y")
-    _label_categories(axes.yaxis, plot.categories, len(plot.categories))
-    format_number_axis(axes.xaxis, plot.is_percent)
-    axes.locator_params(axis="x", nbins=6)
+    _label_categories(axes.yaxis, plot.categories, list_labelled_categories(plot).step)
+    format_number_axis(axes.xaxis, plot.is_percent, 6)
     add_legend(axes, entries, LEGEND_LINE_LENGTH, plot.title)
 
 
 def draw_heat_map(axes: Axes, heat_map: HeatMap) -> None:
-    axes.imshow(compute_diverging_colors(heat_map), aspect="auto")
-    format_cell = partial(format_cell_value, format_spec=heat_map.format_spec)
-    legend = f"blue is better than the median cell, {format_cell(heat_map.center)}"
-    if has_room_for_values(heat_map):
+    axes.imshow(compute_heat_map_colors(heat_map, heat_map.values), aspect="auto")
+    if has_cell_labels(heat_map):
         for (row, column), value in np.ndenumerate(heat_map.values):
-            text = format_cell(value)
-            axes.text(column, row, text, ha="center", va="center", color=BLACK, size=8)
-    else:
-        extremes = (x.reduce(heat_map.values, axis=None) for x in (np.fmin, np.fmax))
-        legend += "; cells are from " + " to ".join(map(format_cell, extremes))
+            text = format_value(value, heat_map.format_spec)
+            axes.text(column, row, text, ha="center", va="center", size=8)
     if heat_map.highlighted_cell is not None:
         row, column = heat_map.highlighted_cell
         outline = Rectangle((column - 0.5, row - 0.5), 1, 1, fill=False, lw=1.6, clip_on=False)
         axes.add_patch(outline)
-    axes.set_title(f"{heat_map.title}\n{legend}", loc="left", size=9)
+    axes.set_title(heat_map.title, loc="left", size=10)
     axes.set(xlabel=heat_map.column_title, ylabel=heat_map.row_title)
     axes.grid(visible=False)
     axes.spines[:].set_visible(False)
-    _label_categories(axes.xaxis, heat_map.column_labels, 12)
-    _label_categories(axes.yaxis, heat_map.row_labels, 25)
+    columns, rows = heat_map.column_labels, heat_map.row_labels
+    _label_categories(axes.xaxis, columns, compute_step(len(columns), MAX_COLUMN_LABELS))
+    _label_categories(axes.yaxis, rows, compute_step(len(rows), MAX_ROW_LABELS))
+    labels, colors = compute_color_scale(heat_map)
+    colormap = LinearSegmentedColormap.from_list("scale", colors / 255)
+    scale = Colorbar(axes.inset_axes((1.03, 0, 0.025, 1)), ScalarMappable(cmap=colormap))
+    scale.set_ticks([0, 0.5, 1], labels=labels)
 
 
-def _label_categories(axis: Axis, labels: list[str], max_count: int) -> None:
-    indexes = range(0, len(labels), compute_step(len(labels), max_count))
-    axis.set_ticks(indexes, [truncate_text(labels[i], MAX_CATEGORY_LENGTH) for i in indexes])
+def _label_categories(axis: Axis, labels: list[str], step: int) -> None:
+    texts = [truncate_text(label, MAX_CATEGORY_LENGTH) for label in labels[::step]]
+    axis.set_ticks(range(0, len(labels), step), texts)
     axis.set_tick_params(length=0)

@@ -2,25 +2,23 @@
 
 from matplotlib import font_manager
 
-from btpinball.core.errors import DataWarning, issue_warning
-from btpinball.reporting.formatting import sanitize_text
-from btpinball.reporting.specification import Report, map_text
+from btpinball.core.errors import DataWarning, Message, issue_warning
+from btpinball.reporting.model import Report, map_text
 
 DEFAULT_FAMILY = "DejaVu Sans"
-PLACEHOLDER_FAMILY = "Last Resort"  # has a placeholder for every character
+PLACEHOLDER_FAMILY = "Last Resort"  # It has a placeholder for every character.
 REPLACEMENT_CHARACTER = "\N{WHITE SQUARE}"
 
 
 def select_fonts(report: Report) -> tuple[Report, list[str]]:
-    """Return `report` with only characters that can be drawn, and the font families that do."""
+    """Return `report` with only characters that can be drawn, and the font families to use."""
     characters: set[str] = set()
 
-    def collect_characters(text: str) -> str:
-        text = sanitize_text(text)
-        characters.update(text)
-        return text
+    def collect_characters(text: str | Message) -> str:
+        characters.update(str(text))
+        return str(text)
 
-    report = map_text(report, collect_characters)
+    map_text(report, collect_characters)
     families = [DEFAULT_FAMILY]
     missing = _find_missing_characters(characters, DEFAULT_FAMILY)
     for family in _list_regular_families() if missing else []:
@@ -36,7 +34,7 @@ def select_fonts(report: Report) -> tuple[Report, list[str]]:
             )
         )
         table = dict.fromkeys(map(ord, missing), REPLACEMENT_CHARACTER)
-        report = map_text(report, lambda text: text.translate(table))
+        report = map_text(report, lambda text: str(text).translate(table))
     return report, families
 
 

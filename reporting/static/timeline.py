@@ -10,21 +10,19 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
 from btpinball.core.arrays import FloatArray
-from btpinball.reporting.downsampling import (
-    compute_point_starts,
-    compute_step,
-    downsample_panel,
-    slice_panel,
-)
+from btpinball.reporting.downsampling import find_extreme_bars, find_shaded_runs, select_bars
 from btpinball.reporting.formatting import truncate_text
 from btpinball.reporting.geometry import (
     MAX_CANDLE_COUNT,
-    compute_envelope,
-    find_runs,
+    compute_x_limits,
     get_marker_style,
+    get_scaled_fields,
     has_date_labels,
+    list_fixed_levels,
+    list_legend_layers,
     pad_limits,
 )
+from btpinball.reporting.model import Band, Candles, Curve, Layer, Markers, Panel, Shading, Timeline
 from btpinball.reporting.palette import (
     AREA_OPACITY,
     BAND_OPACITY,
@@ -33,39 +31,32 @@ from btpinball.reporting.palette import (
     SHADING_OPACITY,
     WICK_COLOR,
 )
-from btpinball.reporting.specification import (
-    Band,
-    Candles,
-    Curve,
-    Layer,
-    Markers,
-    Panel,
-    Shading,
-    Timeline,
-)
-from btpinball.reporting.static.axes import GUIDE_STYLE, add_legend, format_number_axis
 from btpinball.reporting.static.bar_axis import configure_bar_axis, find_visible_range
+from btpinball.reporting.static.labels import GUIDE_STYLE, add_legend, format_number_axis
 
 MAX_POINT_COUNT = 6_000
-LEGEND_LINE_LENGTH = 160
+MAX_SHADED_RUN_COUNT = 1_000
+LEGEND_LINE_LENGTH = 150
 MARKER_SYMBOLS = {"up": "^", "down": "v"}
 
 
 def draw_timeline(all_axes: list[Axes], timeline: Timeline) -> None:
     """Draw each panel on its axes, which share their x axis."""
     bar_count = len(timeline.times)
-    margin = max(0.7, bar_count * 0.004)
     configure_bar_axis(all_axes, timeline.times)
-    all_axes[-1].set_xlim(-margin, bar_count - 1 + margin)
+    all_axes[-1].set_xlim(compute_x_limits(bar_count))
     for index, (axes, panel) in enumerate(zip(all_axes, timeline.panels, strict=True)):
         view = PanelView(axes, panel, bar_count)
-        add_legend(axes, view.draw_visible_bars(), LEGEND_LINE_LENGTH)
+        handles = view.draw_visible_bars()
+        entries = [(handles[x], panel.layers[x].label) for x in list_legend_layers(panel)]
+        add_legend(axes, entries, LEGEND_LINE_LENGTH)
         axes.callbacks.connect("xlim_changed", view)
         for level in panel.guides:
             axes.axhline(level, color=GRAY, linewidth=0.7, linestyle=GUIDE_STYLE, zorder=1.6)
-        axes.set_ylabel(fill(truncate_text(panel.title, 44), round(22 * max(panel.height, 0.8))))
+        line_length = round(20 * max(panel.height, 0.8))
+        axes.set_ylabel(fill(truncate_text(panel.title, 2 * line_length - 4), line_length))
         axes.tick_params(labelbottom=has_date_labels(timeline, index))
-        format_number_axis(axes.yaxis, panel.is_percent)
+        format_number_axis(axes.yaxis, panel.is_percent, round(2 + 2 * panel.height))
 
 
 class PanelView:
@@ -78,51 +69,44 @@ class PanelView:
     def __call__(self, axes: Axes) -> None:
         self.draw_visible_bars()
 
-    def draw_visible_bars(self) -> list[tuple[Artist, str]]:
-        """Replace the artists, rescale the y axis, and return the legend's entries."""
+    def draw_visible_bars(self) -> dict[int, Artist]:
+        """Replace the artists, rescale the y axis, and return the legend handles by layer index."""
         axes = self.axes
         for artist in self.artists:
             artist.remove()
         other_artists = set(axes.get_children())
         start, stop = find_visible_range(axes.get_xlim(), self.bar_count)
-        step = compute_step(stop - start, MAX_POINT_COUNT)
-        panel = downsample_panel(slice_panel(self.panel, start, stop), step)
-        x = start + compute_point_starts(stop - start, step).astype(float)
-        axes.set_ylim(panel.limits or pad_limits(np.concatenate(compute_envelope(panel, len(x)))))
-        handles = [(_draw_layer(axes, layer, x, step), layer.label) for layer in panel.layers]
+        handles, scaled_arrays = {}, [np.array(list_fixed_levels(self.panel))]
+        for index, layer in enumerate(self.panel.layers):
+            if isinstance(layer, Shading):
+                handles[index] = _draw_shading(axes, layer, start, stop)
+            elif names := get_scaled_fields(layer):
+                arrays = [getattr(layer, name)[start:stop] for name in names]
+                bars = start + find_extreme_bars(arrays, MAX_POINT_COUNT)
+                layer = select_bars(layer, bars)
+                scaled_arrays += [getattr(layer, name) for name in names]
+                handles[index] = _draw_layer(axes, layer, bars.astype(float))
+        axes.set_ylim(self.panel.limits or pad_limits(np.concatenate(scaled_arrays)))
         self.artists = [artist for artist in axes.get_children() if artist not in other_artists]
-        return [(handle, label) for handle, label in handles if handle is not None and label]
+        return handles
 
 
-def _draw_layer(axes: Axes, layer: Layer, x: FloatArray, step: int) -> Artist | None:
-    """Draw `layer`, and return its legend handle if it has one."""
+def _draw_layer(axes: Axes, layer: Layer, x: FloatArray) -> Artist:
+    """Draw `layer`, and return its legend handle."""
     match layer:
         case Curve():
-            return _draw_curve(axes, layer, x, 1.1 if step == 1 else 0.5)
+            return _draw_curve(axes, layer, x)
         case Candles():
             return _draw_candles(axes, layer, x)
-        case Band():
-            axes.plot(x, layer.median, color=layer.color, linewidth=0.8, zorder=1.7)
-            color = to_rgba(layer.color, BAND_OPACITY)
-            return axes.fill_between(x, layer.lower, layer.upper, facecolor=color, zorder=1.6)
-        case Markers() if len(layer.indexes):
-            style = get_marker_style(len(layer.indexes))
-            return axes.scatter(
-                x[layer.indexes],
-                layer.values,
-                (0.63 * style.size) ** 2,
-                layer.color,
-                marker=MARKER_SYMBOLS[layer.shape],
-                edgecolors="white",
-                linewidths=0.3 * style.is_prominent,
-                zorder=3 if style.is_prominent else 2.55,
-            )
-        case Shading() if layer.values.any():
-            return _draw_shading(axes, layer, np.append(x, x[-1] + step) - 0.5)
-    return None
+        case Markers():
+            return _draw_markers(axes, layer, x)
+    assert isinstance(layer, Band)
+    axes.plot(x, layer.median, color=layer.color, linewidth=0.8, zorder=1.7)
+    color = to_rgba(layer.color, BAND_OPACITY)
+    return axes.fill_between(x, layer.lower, layer.upper, facecolor=color, zorder=1.6)
 
 
-def _draw_curve(axes: Axes, curve: Curve, x: FloatArray, width: float) -> Artist:
+def _draw_curve(axes: Axes, curve: Curve, x: FloatArray) -> Artist:
     if curve.style == "bars":
         width = min(3, 400 / len(x) + 0.3)
         _draw_vertical_lines(axes, x, np.zeros(len(x)), curve.values, curve.color, width)
@@ -131,9 +115,25 @@ def _draw_curve(axes: Axes, curve: Curve, x: FloatArray, width: float) -> Artist
         axes.fill_between(x, curve.values, facecolor=to_rgba(curve.color, AREA_OPACITY))
     # A line of one point is invisible.
     line_format = "." if len(x) == 1 else {"dashed": "--", "dots": "."}.get(curve.style, "-")
+    width = 1.1 if x[-1] - x[0] < MAX_POINT_COUNT else 0.5
     (line,) = axes.plot(x, curve.values, line_format, color=curve.color, linewidth=width, ms=3)
-    line.set_zorder(2.5 - 0.001 * len(axes.lines))  # the first curve is the subject
+    line.set_zorder(2.5 - 0.001 * len(axes.lines))  # The first curve is the most important.
     return line
+
+
+def _draw_markers(axes: Axes, markers: Markers, x: FloatArray) -> Artist:
+    has_marker = ~np.isnan(markers.values)
+    style = get_marker_style(int(has_marker.sum()))
+    return axes.scatter(
+        x[has_marker],
+        markers.values[has_marker],
+        (0.63 * style.size) ** 2,
+        markers.color,
+        marker=MARKER_SYMBOLS[markers.style],
+        edgecolors="white",
+        linewidths=0.3 * style.is_prominent,
+        zorder=3 if style.is_prominent else 2.55,
+    )
 
 
 def _draw_candles(axes: Axes, candles: Candles, x: FloatArray) -> Artist:
@@ -150,7 +150,8 @@ def _draw_candles(axes: Axes, candles: Candles, x: FloatArray) -> Artist:
     fills = np.where(close >= open_, "white", BLACK).tolist()
     bodies = _create_rectangles(x - half_width, x + half_width, open_, close)
     axes.add_collection(
-        PolyCollection(bodies, facecolors=fills, edgecolors=BLACK, linewidths=0.7, zorder=2.6)
+        PolyCollection(bodies, facecolors=fills, edgecolors=BLACK, linewidths=0.7, zorder=2.6),
+        autolim=False,
     )
     return Patch(facecolor="white", edgecolor=BLACK, linewidth=0.7)
 
@@ -158,16 +159,16 @@ def _draw_candles(axes: Axes, candles: Candles, x: FloatArray) -> Artist:
 def _draw_vertical_lines(
     axes: Axes, x: FloatArray, bottom: FloatArray, top: FloatArray, color: str, width: float
 ) -> None:
-    """Draw one path with gaps, since `vlines` takes far longer over a path for each line."""
+    """Draw one path with gaps. `vlines` creates a path for each line, which is far slower."""
     vertices = np.c_[x, bottom, x, top, np.full((len(x), 2), np.nan)].reshape(-1, 2)
     axes.add_collection(LineCollection([vertices], colors=color, linewidths=width), autolim=False)
 
 
-def _draw_shading(axes: Axes, shading: Shading, edges: FloatArray) -> Artist:
-    starts, stops, opacities = find_runs(shading.values)
-    bottoms = np.zeros(len(starts))
+def _draw_shading(axes: Axes, shading: Shading, start: int, stop: int) -> Artist:
+    starts, stops, opacities = find_shaded_runs(shading.values[start:stop], MAX_SHADED_RUN_COUNT)
+    bottoms, left_edge = np.zeros(len(starts)), start - 0.5
     strips = PolyCollection(
-        _create_rectangles(edges[starts], edges[stops], bottoms, bottoms + 1),
+        _create_rectangles(left_edge + starts, left_edge + stops, bottoms, bottoms + 1),
         facecolors=[to_rgba(shading.color, SHADING_OPACITY * opacity) for opacity in opacities],
         linewidths=0,
         transform=axes.get_xaxis_transform(),

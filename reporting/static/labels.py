@@ -1,4 +1,4 @@
-"""Legends and number labels, as every kind of axes has them."""
+"""Legends and number labels, for every kind of axes."""
 
 from collections.abc import Sequence
 
@@ -25,11 +25,12 @@ class NumberFormatter(Formatter):
         return self.format_ticks([x])[0]
 
     def format_ticks(self, values: Sequence[float]) -> list[str]:
-        return [x + self.suffix for x in format_numbers([float(x) * self.scale for x in values])]
+        texts = format_numbers([float(value) * self.scale for value in values], 10)
+        return [text + self.suffix for text in texts]
 
 
-def format_number_axis(axis: Axis, is_percent: bool) -> None:
-    axis.set_major_locator(MaxNLocator("auto", steps=[1, 2, 5, 10], min_n_ticks=3))
+def format_number_axis(axis: Axis, is_percent: bool, interval_count: int) -> None:
+    axis.set_major_locator(MaxNLocator(interval_count, steps=[1, 2, 5, 10], min_n_ticks=3))
     axis.set_major_formatter(NumberFormatter(is_percent))
 
 
@@ -38,7 +39,7 @@ def add_legend(axes: Axes, entries: list[LegendEntry], line_length: int, title: 
     if not entries:
         return
     labels = [truncate_text(label, MAX_LABEL_LENGTH) for _, label in entries]
-    lengths = [len(label) + 8 for label in labels]  # with the handle and the spacing
+    lengths = [len(label) + 8 for label in labels]  # This counts the handle and the spacing.
     axes.legend(
         [handle for handle, _ in entries],
         labels,
