@@ -11,6 +11,7 @@ from btpinball.core.arrays import (
     Labelled,
     Unlabelled,
     apply_to_series,
+    is_float_vector,
 )
 from btpinball.core.validation import check_count
 from btpinball.scoring.windows import RingBuffer, compute_over_windows
@@ -61,7 +62,10 @@ def rolling_rank(values: Unlabelled | Labelled, history: int = DEFAULT_HISTORY) 
     >>> rolling_rank([3, 1, 2, 5, 5], history=4)
     array([  nan,   nan,   nan, 0.875, 0.75 ])
     """
-    return apply_to_series(RollingRank(history).whole, "rank", {"values": values})
+    calculation = RollingRank(history)
+    if is_float_vector(values):
+        return calculation.whole(values)[0]
+    return apply_to_series(calculation.whole, "rank", {"values": values})
 
 
 class RollingRank:

@@ -54,17 +54,12 @@ class _KernelCache(FunctionCache):
             super().save_overload(signature, result)  # type: ignore[no-untyped-call]
 
 
-def compile_kernel[**P, R](function: Callable[P, R], **options: Any) -> Callable[P, R]:
+def compile_kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
     """Compile `function` on its first call, and cache the machine code on disk."""
-    kernel = numba.njit(**_OPTIONS, **options)(function)
+    kernel = numba.njit(**_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba raises it if no cache directory is writable.
         kernel._cache = _KernelCache(function)
     return cast("Callable[P, R]", kernel)
-
-
-def compile_loop[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Compile a kernel that allocates no array, so that its slices need no reference counts."""
-    return compile_kernel(function, _nrt=False)
 
 
 def compile_inline[**P, R](function: Callable[P, R]) -> Callable[P, R]:

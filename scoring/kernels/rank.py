@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
-from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel, compile_loop
+from btpinball.scoring.kernels.compilation import compile_inline, compile_kernel
 
 SLOTS_PER_KEY = 64  # About one key in this many collides with another in the hash table.
 HASH_MULTIPLIER = 2_654_435_761  # Knuth's multiplicative hash of 32 bits.
@@ -33,16 +33,12 @@ def _count_keys_below(keys: Keys, key: float) -> int:
     return int(count)
 
 
-@compile_loop
+@compile_inline
 def _write_ranks(
-    ranks: FloatArray,
-    values: FloatArray,
-    keys: Keys,
-    key_bits: NDArray[np.uint32],
-    last_indexes: NDArray[np.int64],
-    history: int,
+    ranks: FloatArray, values: FloatArray, keys: Keys, last_indexes: NDArray[np.int64], history: int
 ) -> None:
     """`last_indexes` is a hash table of the index at which each key last occurred."""
+    key_bits = keys.view(np.uint32)
     for end in range(len(values)):
         start = end + 1 - history
         slot = np.uint64((key_bits[end] * HASH_MULTIPLIER & 0xFFFFFFFF) * len(last_indexes) >> 32)
@@ -60,11 +56,10 @@ def compute_rank(window: FloatArray, value: float) -> float:
     return _compute_rank(window, value)
 
 
+@compile_kernel
 def fill_ranks(ranks: FloatArray, values: FloatArray, history: int) -> None:
     """Write the rank of the last value of each full window to `ranks`."""
-    # These arrays are created here because NumPy's functions take Numba long to compile.
-    with np.errstate(over="ignore"):
-        keys = values.astype(np.float32)
-    keys += 0  # This turns -0.0 into 0.0, which has other bits.
-    last_indexes = np.full(SLOTS_PER_KEY * history, -1)
-    _write_ranks(ranks, values, keys, keys.view(np.uint32), last_indexes, history)
+    keys = np.empty(len(values), np.float32)
+    for i in range(len(values)):
+        keys[i] = np.float32(values[i]) + np.float32(0)  # The addition turns -0.0 into 0.0.
+    _write_ranks(ranks, values, keys, np.full(SLOTS_PER_KEY * history, -1), history)
