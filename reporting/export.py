@@ -11,9 +11,9 @@ import pandas as pd
 from btpinball.core.errors import Message, Parameter
 from btpinball.reporting.csv_output import reset_named_index
 lazy from btpinball.analysis.evaluation import EvaluationResult, format_segment
+lazy from btpinball.analysis.grid import find_best_point
 lazy from btpinball.analysis.loss import LossAnalysis
 lazy from btpinball.analysis.results import TradingResult, WalkForwardResult
-lazy from btpinball.analysis.grid import find_best_point
 
 EVALUATION_TABLES = ("scores", "ranking", "intervals", "shortfalls", "traffic_lights", "breaches")
 

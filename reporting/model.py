@@ -226,7 +226,7 @@ class Report:
     statistics: list[Statistic] = field(default_factory=list)
     loss_definition: str = (
         "“The loss” is the quantile (pinball) loss: how far prices missed a forecast, by default "
-        "how far each close fell from its open, so it measures turbulence and is not money lost."
+        "how far each close was from its open, so it measures turbulence and is not money lost."
     )
     warnings: list[Finding] = field(default_factory=list)  # A command printed these on stderr.
     start: DateLike | None = None

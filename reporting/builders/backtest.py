@@ -30,7 +30,7 @@ from btpinball.reporting.builders.trading import (
     build_findings,
     describe_run,
     get_objective_format,
-    get_status_formats,
+    select_metric_formats,
 )
 from btpinball.reporting.formatting import (
     describe_period,
@@ -69,8 +69,8 @@ TRADE_FORMATS: ColumnFormats = {
     "trade": ColumnFormat("trade", ",.0f"),
     "symbol": ColumnFormat("symbol"),
     "profit": ColumnFormat("profit", "+,.2f", get_sign_status),
-    "unrealized_profit": ColumnFormat("unrealized", "+,.2f", get_sign_status),
     "return": ColumnFormat("return", "+,.2%", get_sign_status),
+    "unrealized_profit": ColumnFormat("unrealized", "+,.2f", get_sign_status),
     "entry_time": ColumnFormat("entry"),
     "exit_time": ColumnFormat("exit"),
     "size": ColumnFormat("size", format_numbers),
@@ -203,10 +203,10 @@ def _build_account_panels(result: TradingResult, times: pd.Index) -> list[Panel]
 
 def _build_comparison_section(result: TradingResult, captions: list[str]) -> Section:
     runs = add_status(result.comparison).rename(RUN_LABELS).reset_index(names="run")
-    formats = {"run": ColumnFormat("run")} | get_status_formats(runs) | METRIC_FORMATS
+    formats = {"run": ColumnFormat("run")} | select_metric_formats(runs)
     p_caption = (
-        f"Sharpe p tests the row's Sharpe ratio against that of {runs['run'].iloc[0]}: below 0.05, "
-        "luck is an unlikely cause of the difference."
+        "Sharpe p tests a row's Sharpe ratio against the first row's: below 0.05, luck is an "
+        "unlikely cause of the difference."
     )
     table = build_table(runs, formats, " ".join([*captions, p_caption]))
     return Section("Comparison", "Every run has the same bars, cash and cost model.", [table])

@@ -3,7 +3,6 @@
 from functools import partial
 from itertools import cycle
 
-import numpy as np
 import pandas as pd
 
 from btpinball.analysis.loss import LossAnalysis
@@ -52,7 +51,8 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
             Section(
                 f"The {analysis.length:,} bars that followed each rank",
                 "Volatility is the typical size of one bar's return, and return is the whole "
-                "change. ATR, the average true range, is the usual measure of volatility.",
+                "change. Below a p of 0.05, a row differs from the rest by more than chance "
+                "explains. ATR, the average true range over the price, is the usual measure.",
                 _build_outcome_tables(analysis.outcomes),
             ),
             Section(
@@ -98,20 +98,20 @@ def _build_timeline(analysis: LossAnalysis) -> Timeline:
 
 def _build_outcome_tables(outcomes: pd.DataFrame) -> list[Block]:
     """Return one table, with the columns of the loss and then those of ATR."""
-    rows, formats = outcomes.reset_index(names="rank"), {"rank": ColumnFormat("rank")}
-    for prefix, name in [("", "loss"), ("atr_", "ATR")]:
+    rows, formats = outcomes.copy(), {}
+    for prefix, name in [("", "loss rank"), ("atr_", "ATR rank")]:
         if f"{prefix}count" in rows:
-            rows[f"{prefix}today"] = np.where(rows[f"{prefix}is_current"], "◀ now", "")
+            marks = rows[f"{prefix}is_current"].items()
+            rows[f"{prefix}range"] = [f"{label}{' ◀ now' * is_now}" for label, is_now in marks]
         formats |= {
-            f"{prefix}today": ColumnFormat(name),
+            f"{prefix}range": ColumnFormat(name),
             f"{prefix}count": ColumnFormat("cases", ",.0f"),
             f"{prefix}volatility": ColumnFormat("volatility", format_percents),
-            f"{prefix}volatility_p": ColumnFormat("p", format_p_values, is_page_only=True),
+            f"{prefix}volatility_p": ColumnFormat("its p", format_p_values, is_page_only=True),
             f"{prefix}return": ColumnFormat("return", "+,.2%"),
-            f"{prefix}return_p": ColumnFormat("p", format_p_values, is_page_only=True),
+            f"{prefix}return_p": ColumnFormat("its p", format_p_values, is_page_only=True),
         }
-    caption = "The left half ranks the loss, and the right half ATR over price."
-    return [build_table(rows, formats, caption * ("atr_count" in rows))] if len(rows) else []
+    return [build_table(rows, formats)] if len(rows) else []
 
 
 def _find_largest_losses(analysis: LossAnalysis) -> pd.DataFrame:

@@ -14,12 +14,11 @@ from btpinball.reporting.builders.tables import (
     get_parameter_format,
 )
 from btpinball.reporting.builders.trading import (
-    METRIC_FORMATS,
     add_status,
     build_findings,
     describe_run,
     get_objective_format,
-    get_status_formats,
+    select_metric_formats,
 )
 from btpinball.reporting.formatting import (
     format_count,
@@ -62,10 +61,9 @@ def build_sweep_report(table: pd.DataFrame) -> Report:
     if count := int(table["unfilled_count"].gt(0).sum()):
         text = f"{format_count(count, 'point')} had unfilled orders. A backtest gives the reason."
         findings.append(Finding(text, "caution", "Note"))
-    metric_formats = {objective: get_objective_format(objective)}
-    metric_formats |= {name: x for name, x in METRIC_FORMATS.items() if name != objective}
+    metric_formats = select_metric_formats(points, objective)
     formats: ColumnFormats = {name: get_parameter_format(name, table[name]) for name in parameters}
-    formats |= get_status_formats(points) | metric_formats
+    formats |= metric_formats
     if table["error"].notna().any():
         formats["error"] = ColumnFormat("error", is_page_only=True)
     caption = (

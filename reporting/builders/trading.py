@@ -24,6 +24,7 @@ METRIC_FORMATS: ColumnFormats = {
     "trade_count": ColumnFormat("trades", ",.0f"),
     "exposure": ColumnFormat("exposure", ",.0%"),
     "breach_share": ColumnFormat("breached", ".1%"),
+    "unfilled_count": ColumnFormat("unfilled", ",.0f", lambda x: "caution" if x > 0 else None),
     "volatility": ColumnFormat("volatility", ",.1%", is_page_only=True),
     "sortino_ratio": ColumnFormat("Sortino", ",.2f", is_page_only=True),
     "calmar_ratio": ColumnFormat("Calmar", ",.2f", is_page_only=True),
@@ -40,13 +41,16 @@ def get_objective_format(objective: str) -> ColumnFormat:
     return METRIC_FORMATS.get(objective, default)._replace(is_page_only=False)
 
 
-def get_status_formats(metrics: pd.DataFrame) -> ColumnFormats:
-    """Return the formats of `unfilled_count` and `status`, each only if a row needs it."""
-    formats = {
-        "unfilled_count": ColumnFormat("unfilled", ",.0f", lambda x: "caution" if x > 0 else None),
-        "status": ColumnFormat("status", None, lambda x: "bad" if x else None),
-    }
-    return {name: x for name, x in formats.items() if name in metrics and metrics[name].any()}
+def select_metric_formats(metrics: pd.DataFrame, objective: str | None = None) -> ColumnFormats:
+    """Return the formats of `metrics`, `objective` first. Columns that flag no row are omitted."""
+    formats = {"status": ColumnFormat("status", None, lambda text: "bad" if text else None)}
+    if objective is not None:
+        formats[objective] = get_objective_format(objective)
+    formats |= {name: x for name, x in METRIC_FORMATS.items() if name != objective}
+    for name in ("status", "unfilled_count"):
+        if name in metrics and not metrics[name].any():
+            del formats[name]
+    return formats
 
 
 def add_status(metrics: pd.DataFrame) -> pd.DataFrame:

@@ -107,6 +107,7 @@ class FigureLayout:
                     case Finding():
                         text = ": ".join(filter(None, [block.subject, str(block.text)]))
                         self.add_paragraph(text, color=STATUS_COLORS[block.status])
+                        self.y += 0.04
                     case Table():
                         self._add_table(block)
                     case Timeline():
@@ -121,7 +122,7 @@ class FigureLayout:
     ) -> None:
         scale, weight = size / FONT_SIZE, "bold" if is_bold else "normal"
         # Prose is narrower than digits, and bold prose is about as wide.
-        character_width = CHARACTER_WIDTH * scale * (1 if is_bold else 0.88)
+        character_width = CHARACTER_WIDTH * scale * (1 if is_bold else 0.83)
         for line in wrap(text, int((WIDTH - 2 * MARGIN) / character_width)):
             self._add_text(MARGIN, line, color=color, size=size, weight=weight)
             self.y += LINE_HEIGHT * scale
@@ -151,7 +152,9 @@ class FigureLayout:
                 rule = Line2D([MARGIN, right_edges[-1]], [self.y] * 2, color=GRAY, linewidth=0.6)
                 self.figure.add_artist(rule).set_transform(self.transform)
                 self.y += 0.03
+        self.y += 0.04
         self.add_paragraph(table.caption, color=DARK_GRAY, size=FONT_SIZE - 1)
+        self.y += 0.06
 
     def _add_timeline(self, timeline: Timeline) -> None:
         first = self.figure.add_axes((0, 0, 1, 1))

@@ -56,7 +56,7 @@ def draw_timeline(all_axes: list[Axes], timeline: Timeline) -> None:
         line_length = round(20 * max(panel.height, 0.8))
         axes.set_ylabel(fill(truncate_text(panel.title, 2 * line_length - 4), line_length))
         axes.tick_params(labelbottom=has_date_labels(timeline, index))
-        format_number_axis(axes.yaxis, panel.is_percent, round(2 + 2 * panel.height))
+        format_number_axis(axes.yaxis, panel.is_percent, round(2 + 2.5 * panel.height))
 
 
 class PanelView:
