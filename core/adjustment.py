@@ -1,11 +1,13 @@
 """The factors that convert traded prices to prices adjusted for splits and dividends."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
-from btpinball.core.columns import match_roles, normalize_heading
+from btpinball.core.columns import match_roles, normalize_name
 from btpinball.core.errors import DataError, Parameter
 
 # The roles of the columns that state an adjustment, most preferred first.
@@ -17,19 +19,40 @@ MIN_SPLIT_STEP = np.log(1.2)
 MAX_SPLIT_ERROR = 1 / 3
 
 
+class Adjustment(NamedTuple):
+    """The column that states an adjustment, and the factor of each row's prices."""
+
+    role: str
+    stated: FloatArray
+    factors: FloatArray
+
+
 def find_adjustment_factors(frame: pd.DataFrame) -> FloatArray | None:
     """Return the factor by which to multiply each row's prices, or None if `frame` states none.
-
-    `frame` holds one series, oldest first.
 
     >>> find_adjustment_factors(pd.DataFrame({"close": [400, 101], "Split Ratio": [1, 4]}))
     array([0.25, 1.  ])
     """
+    adjustment = find_adjustment(frame)
+    return None if adjustment is None else adjustment.factors
+
+
+def find_adjustment(frame: pd.DataFrame) -> Adjustment | None:
+    """Return the most preferred adjustment that `frame`, one series, oldest first, states."""
     roles = match_roles(frame.columns.tolist())
-    role = find_adjustment_role(frame)
-    if role is None:
-        return None
-    stated, close = (_get_floats(frame, roles[x][0]) for x in (role, "close"))
+    for role in (x for x in ADJUSTMENT_ROLES if x in roles and "close" in roles):
+        column = frame.iloc[:, roles[role][0]]
+        if column.dtype.kind in "fiu":
+            stated = column.to_numpy(np.float64, na_value=np.nan)
+            if not np.isnan(stated).all():
+                return Adjustment(role, stated, _compute_factors(frame, roles, role, stated))
+    return None
+
+
+def _compute_factors(
+    frame: pd.DataFrame, roles: dict[str, list[int]], role: str, stated: FloatArray
+) -> FloatArray:
+    close = _get_floats(frame, roles["close"][0])
     name = frame.columns[roles[role][0]]
     if role != "split_ratio" and (is_invalid := (stated <= 0) & (close > 0)).any():
         raise DataError(
@@ -56,17 +79,6 @@ def find_adjustment_factors(frame: pd.DataFrame) -> FloatArray | None:
     return factors
 
 
-def find_adjustment_role(frame: pd.DataFrame) -> str | None:
-    """Return the first of `ADJUSTMENT_ROLES` whose column in `frame` holds a number."""
-    roles = match_roles(frame.columns.tolist())
-    for role in ADJUSTMENT_ROLES if "close" in roles else ():
-        if role in roles:
-            column = frame.iloc[:, roles[role][0]]
-            if column.dtype.kind in "fiu" and column.notna().any():
-                return role
-    return None
-
-
 def compute_gaps(close: FloatArray, opens: FloatArray) -> FloatArray:
     """Return the logarithm of the last positive close over each open, or NaN if there is none."""
     is_valid = (close > 0) & (close < np.inf)
@@ -81,7 +93,7 @@ def compute_gaps(close: FloatArray, opens: FloatArray) -> FloatArray:
 
 def is_adjusted_name(name: object) -> bool:
     """Return whether the column `name` says that its values are already adjusted."""
-    text = normalize_heading(str(name))
+    text = normalize_name(str(name))
     return "adj" in text.replace("unadj", "")
 
 

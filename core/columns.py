@@ -1,4 +1,4 @@
-"""Column roles: which heading of a file or a frame is the close, the date and so on."""
+"""Column roles: which column name of a file or a frame means the close, the date and so on."""
 
 import keyword
 import re
@@ -18,36 +18,40 @@ _IGNORED_CHARACTERS = re.compile(r"^\d\. |\+(?!/)|[\s<>_./*$:,'\"()\[\]\u0300-\u
 _CURRENCIES = "|".join([*CURRENCY_CODES.split(), r"(?i:rs\.?)", "[$€£Ł¥₹元円手股株]"])
 _UNIT_SUFFIX = re.compile(rf"[(\[](?:in )?(?:{_CURRENCIES}|(?i:[dmy/.-]{{6,10}}))[)\]]$")
 _ZONE_SUFFIX = re.compile(r"[(\[][A-Z]{2,4}[)\]]$")
+_ADJUSTED = r"(?:split|div(?:idend)?)?adj(?:usted|ustment)?"
+_ADJUSTED_AFFIX = re.compile(f"^{_ADJUSTED}|{_ADJUSTED}$|[qh]fq$")
 _INITIALS = frozenset("ohlcv")
 # In a table with no open, these may be the bounds of a forecast.
-_BOUND_HEADINGS = frozenset({"min", "max", "minimum", "maximum"})
+_BOUND_NAMES = frozenset({"min", "max", "minimum", "maximum"})
 
 
 @lru_cache(maxsize=4096)
-def normalize_heading(heading: str) -> str:
+def normalize_name(name: str) -> str:
     """Remove case, accents, punctuation and numbering.
 
-    >>> normalize_heading("4. <Clôture>")
+    >>> normalize_name("4. <Clôture>")
     'cloture'
     """
-    return _IGNORED_CHARACTERS.sub("", unicodedata.normalize("NFKD", heading.strip()).casefold())
+    return _IGNORED_CHARACTERS.sub("", unicodedata.normalize("NFKD", name.strip()).casefold())
 
 
 # Each role's synonyms, with their ranks: the lowest is the most preferred.
 _RANKS = {
-    role: {normalize_heading(synonym): rank for rank, synonym in enumerate(synonyms.split())}
+    role: {normalize_name(synonym): rank for rank, synonym in enumerate(synonyms.split())}
     for role, synonyms in SYNONYMS.items()
 }
 
 
 @lru_cache(maxsize=4096)
-def _rank_heading(heading: str) -> dict[str, tuple[int, bool]]:
-    """Map each role that `heading` can have to its rank, and whether a unit had to be removed."""
-    text = unicodedata.normalize("NFKC", heading.strip())
+def _rank_name(name: str) -> dict[str, tuple[int, bool]]:
+    """Map each role that `name` can have to its rank, and whether a unit had to be removed."""
+    text = unicodedata.normalize("NFKC", name.strip())
     without_unit = _UNIT_SUFFIX.sub("", text)
-    if normalize_heading(without_zone := _ZONE_SUFFIX.sub("", text)) in _RANKS["date"]:
+    if normalize_name(without_zone := _ZONE_SUFFIX.sub("", text)) in _RANKS["date"]:
         without_unit = without_zone
-    keys = [(normalize_heading(without_unit), True), (normalize_heading(heading), False)]
+    keys = [(normalize_name(without_unit), True), (normalize_name(name), False)]
+    if (price := _ADJUSTED_AFFIX.sub("", keys[0][0])) != keys[0][0] and price in _RANKS["close"]:
+        keys.insert(0, ("adjusted", True))  # such as "Adj Price" or "close_split_adjusted"
     return {
         role: (ranks[key], has_unit)
         for key, has_unit in keys
@@ -56,40 +60,40 @@ def _rank_heading(heading: str) -> dict[str, tuple[int, bool]]:
     }
 
 
-def get_role(heading: str) -> str | None:
-    """Return the role that `heading` has when no other heading competes for it.
+def get_role(name: str) -> str | None:
+    """Return the role that `name` has when no other column competes for it.
 
     >>> get_role("Schlusskurs"), get_role("Time (UTC)"), get_role("q05")
     ('close', 'date', None)
     """
-    return next(iter(_rank_heading(heading)), None)
+    return next(iter(_rank_name(name)), None)
 
 
-def match_roles(headings: Sequence[Hashable]) -> dict[str, list[int]]:
-    """Map each role to the indexes of the headings that match its most preferred synonym.
+def match_roles(names: Sequence[Hashable]) -> dict[str, list[int]]:
+    """Map each role to the indexes of the names that match its most preferred synonym.
 
-    The roles are "date", "time", "symbol", "adjusted_close" and those in `BAR_COLUMNS`. Where
-    there are no bars' prices, the adjusted close or else the actual values become the close.
+    The roles are "date", "time", "symbol", "adjusted_close", the other keys of `SYNONYMS` and those
+    in `BAR_COLUMNS`. With no price, the adjusted close or else the actual becomes the close.
 
     >>> match_roles(["Time", "Last", "Close", "close"])
     {'date': [0], 'close': [2, 3]}
     >>> match_roles(["unique_id", "ds", "y"])
     {'date': [1], 'symbol': [0], 'close': [2]}
     """
-    return {role: [*indexes] for role, indexes in _match_roles(*map(str, headings)).items()}
+    return {role: [*indexes] for role, indexes in _match_roles(*map(str, names)).items()}
 
 
-@lru_cache(maxsize=64)  # the files of one directory share their headings
-def _match_roles(*headings: str) -> dict[str, list[int]]:
-    keys = set(map(normalize_heading, headings))
+@lru_cache(maxsize=64)  # the files of one directory share their column names
+def _match_roles(*names: str) -> dict[str, list[int]]:
+    keys = set(map(normalize_name, names))
     initials = keys & _INITIALS
     ignored = initials - {"c"} if len(initials) == 1 else set()  # h alone is a horizon
-    if "open" not in map(get_role, headings):
-        ignored |= _BOUND_HEADINGS
+    if "open" not in map(get_role, names):
+        ignored |= _BOUND_NAMES
     candidates = {
-        index: _rank_heading(heading)
-        for index, heading in enumerate(headings)
-        if normalize_heading(heading) not in ignored
+        index: _rank_name(name)
+        for index, name in enumerate(names)
+        if normalize_name(name) not in ignored
     }
     roles = {}
     for role in SYNONYMS:
@@ -101,17 +105,17 @@ def _match_roles(*headings: str) -> dict[str, list[int]]:
     actual = roles.pop("actual", None)
     if not roles.keys() & PRICE_COLUMNS and "adjusted_close" in roles:
         roles["close"] = roles.pop("adjusted_close")
-    elif actual and _is_actual_the_close(headings, roles, actual[0]):
+    elif actual and _is_actual_the_close(names, roles, actual[0]):
         roles["close"] = actual
     return roles
 
 
-def _is_actual_the_close(headings: Sequence[str], roles: dict[str, list[int]], actual: int) -> bool:
-    """Return whether the heading at `actual` is the close, although others name prices."""
+def _is_actual_the_close(names: Sequence[str], roles: dict[str, list[int]], actual: int) -> bool:
+    """Return whether the name at `actual` is the close, although others name prices."""
     if "close" not in roles:  # a low and a high may be the bounds of a forecast
         return not roles.keys() & {"open", "adjusted_close"}
-    is_explicit = normalize_heading(headings[actual]) not in ("y", "target")
-    is_close = "close" in normalize_heading(headings[roles["close"][0]])
+    is_explicit = normalize_name(names[actual]) not in ("y", "target")
+    is_close = "close" in normalize_name(names[roles["close"][0]])
     return is_explicit and not (is_close or roles.keys() & {"open", "high", "low"})
 
 
@@ -140,7 +144,7 @@ def match_name(name: str, candidates: Iterable[Hashable]) -> list[str]:
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
-    """Return the column of `frame` for a name that a user typed, which may be its file's heading.
+    """Return the column of `frame` for a name that a user typed, which may be the one in its source.
 
     >>> import pandas as pd
     >>> find_column(pd.DataFrame(columns=["close", "Q05"]), " q05")
@@ -148,10 +152,10 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     """
     if not isinstance(name, str):
         raise TypeError(f"a column name must be a string, got {name!r}")
-    headings = frame.attrs.get("headings", {})
-    columns = {heading: role for heading, role in headings.items() if role in frame}
+    source_names = frame.attrs.get("headings", {})
+    columns = {source: role for source, role in source_names.items() if role in frame}
     columns.update({column: column for column in frame.columns})
-    matches = {columns[heading] for heading in match_name(name, columns)}
+    matches = {columns[match] for match in match_name(name, columns)}
     if len(matches) != 1:
         cause = "several columns are called" if matches else "there is no column"
         raise ParameterError(f"{cause} {name!r}: choose from {format_names(frame.columns)}")
@@ -166,3 +170,6 @@ def find_numeric_column(frame: pd.DataFrame, name: str) -> str:
     if frame[column].isna().all():
         raise DataError(f"column {column!r} is empty")
     return column
+
+
+normalize_heading = normalize_name

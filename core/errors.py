@@ -1,4 +1,4 @@
-"""The exception and warning classes, and messages whose parameter names a caller can respell."""
+"""The exception and warning classes, and messages whose parameter names a caller can reformat."""
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -92,6 +92,10 @@ class FileFormatError(DataError):
     """A file cannot be opened or parsed, or exceeds a limit."""
 
 
+class NoPricesError(FileFormatError):
+    """A symbol has no close in any row."""
+
+
 class TimeOrderError(DataError):
     """The rows of an input are not in ascending time order."""
 
@@ -115,7 +119,7 @@ class BtpinballWarning(_MessageException, UserWarning):
 
 
 class DataWarning(BtpinballWarning):
-    """Rows were dropped, values were absent, or prices look unadjusted."""
+    """Rows were dropped, values were missing, or prices look unadjusted."""
 
 
 class OrderWarning(BtpinballWarning):

@@ -1,4 +1,4 @@
-"""Users' frames: conversion to pandas and to bars, their timestamps, and their row order."""
+"""The times and the symbols that label the rows of a user's frame, and the order of those rows."""
 
 from dataclasses import dataclass, field
 from typing import Any
@@ -7,16 +7,14 @@ import numpy as np
 import pandas as pd
 lazy import narwhals as nw
 
-from btpinball.core.columns import (
-    BAR_COLUMNS,
-    PRICE_COLUMNS,
-    convert_to_identifier,
-    get_role,
-    match_roles,
-)
+from btpinball.core.columns import get_role
 from btpinball.core.errors import DataError, MultipleSeriesError, TimeOrderError
 from btpinball.core.interchange import convert_column, convert_frame, wrap_in_narwhals
-from btpinball.core.timestamps import estimate_orderings, is_numeric_time, parse_timestamps
+from btpinball.core.read_options import DEFAULT_OPTIONS
+from btpinball.core.roles import find_label_roles
+from btpinball.core.table import Column, convert_frame_to_table
+from btpinball.core.times.columns import has_times
+from btpinball.core.times.parsing import parse_times
 
 PANDAS_TYPES = (pd.Series, pd.DataFrame)
 MAX_LISTED_SYMBOLS = 8
@@ -32,78 +30,75 @@ def convert_to_pandas[T](values: T) -> T | pd.DataFrame | pd.Series[Any]:
 
 @dataclass
 class RowLabels:
-    """What the index levels and the columns of a pandas object say about its rows."""
+    """What the index levels and the columns of a pandas object say about its rows.
 
-    times: pd.Index | None = None  # as given: timestamps, text or numbers
-    interpretations: list[pd.DatetimeIndex] = field(default_factory=list)  # of `times`
-    time_columns: list[int] = field(default_factory=list)  # indexes of the columns with `times`
+    Attributes
+    ----------
+    times : a DatetimeIndex, or the labels as given if they are step numbers, ambiguous or invalid.
+    time_columns : the indexes of the columns that hold `times`.
+    orderings : each interpretation of `times`. The rows must be in the order of one of them.
+    """
+
+    times: pd.Index | None = None
     symbols: pd.Index | None = None
+    time_columns: list[int] = field(default_factory=list)
+    orderings: list[pd.Index] = field(default_factory=list)
 
 
 def find_row_labels(values: pd.Series[Any] | pd.DataFrame) -> RowLabels:
-    """Find the times and the symbols of the rows. An index level has priority over a column."""
+    """Find the times and the symbols of the rows, by the rules that apply to a file."""
     index = values.index
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    columns: dict[int, pd.Index] = {}
-    if isinstance(values, pd.DataFrame):
-        for column, (heading, dtype) in enumerate(values.dtypes.items()):
-            name = heading if values.columns.nlevels == 1 else _get_field_name(heading)
-            if dtype.kind != "f" or get_role(str(name)) in ("date", "time"):
-                cells = pd.Index(values.iloc[:, column], name=name, copy=False)
-                if dtype.kind != "f" or is_numeric_time(cells):  # TIME is also a ticker
-                    columns[column] = cells
-    if not columns and index.nlevels == 1 and isinstance(index, pd.DatetimeIndex):
-        return RowLabels(index, [index])
-
-    fields = [*levels, *columns.values()]
-    matches = match_roles([x.name for x in fields])
-    roles = {role: indexes[0] for role, indexes in matches.items()}
-    if len(dates := matches.get("date", [])) > 1:  # Polygon has tickers under T and times under t
-        roles["date"] = next((i for i in dates if is_numeric_time(fields[i])), dates[0])
-    labels, time_fields = _find_times(fields, len(levels), roles)
-    if len(labels.interpretations) == 1:
-        labels.times = labels.interpretations[0]
-    column_of_field = dict(enumerate(columns, len(levels)))
-    labels.time_columns = [column_of_field[i] for i in time_fields if i in column_of_field]
-    if "symbol" in roles:
-        labels.symbols = fields[roles["symbol"]]
-    elif len(levels) > 1:
-        others = (x for i, x in enumerate(levels) if i not in time_fields and x.dtype.kind in "OU")
-        labels.symbols = next(others, None)
+    is_numeric = values.ndim == 1 or all(dtype.kind == "f" for dtype in values.dtypes)
+    if is_numeric and isinstance(index, pd.DatetimeIndex):
+        return RowLabels(index, orderings=[index])
+    if values.ndim == 1 and index.name is None and isinstance(index, pd.RangeIndex):
+        return RowLabels()
+    columns = convert_frame_to_table(values).columns
+    roles = find_label_roles(list(filter(_can_label_rows, columns)), DEFAULT_OPTIONS)
+    labels = _parse_labels(roles["date"], roles.get("time")) if "date" in roles else RowLabels()
+    if "date" not in roles and columns and columns[0].is_index and _has_six_digits(columns[0]):
+        labels.orderings = _parse_labels(columns[0], None).orderings  # 240131, or a stock code
+    time_fields = [roles[role] for role in ("date", "time") if role in roles]
+    data_columns = [column for column in columns if not column.is_index]
+    labels.time_columns = [data_columns.index(x) for x in time_fields if not x.is_index]
+    # The levels of a MultiIndex identify the row, so one of text names the series.
+    levels = [x for x in columns if x.is_index and x not in time_fields and index.nlevels > 1]
+    if symbols := roles.get("symbol") or next((x for x in levels if x.dtype_kind in "OU"), None):
+        labels.symbols = _get_labels(symbols)
     return labels
 
 
-def _get_field_name(heading: Any) -> str:
-    """Join the levels of a heading, as `reset_index` leaves `("Date", "")`."""
-    return "".join(map(str, heading))
+def _can_label_rows(column: Column) -> bool:
+    """Exclude the numbers that are data. Under any name, a long one may be a price or a count."""
+    role = get_role(column.header)
+    if column.dtype_kind == "f":
+        return role == "date" and has_times(column)  # TIME is also a ticker
+    return column.dtype_kind not in "iub" or column.is_index or role in ("date", "time", "symbol")
 
 
-def _find_times(
-    fields: list[pd.Index], level_count: int, roles: dict[str, int]
-) -> tuple[RowLabels, list[int]]:
-    """Return the times among `fields`, and the indexes of the fields that hold them."""
-    date, clock = roles.get("date"), roles.get("time")
-    typed_columns = [i for i in range(level_count, len(fields)) if fields[i].dtype.kind == "M"]
-    named = [] if date is None else [date]
-    unnamed = range(level_count, len(fields)) if date is None else ()  # text under any heading
-    candidates = [*reversed(range(level_count)), *named, *typed_columns[:1], *unnamed]
-    for candidate in dict.fromkeys(candidates):
-        times = fields[candidate]
-        if not (interpretations := parse_timestamps(times)):
-            continue
-        # A date alone, with the time of day in another field.
-        if clock not in (None, candidate) and interpretations[0].is_normalized:
-            joined = times.astype(str) + " " + fields[clock].astype(str).str.removeprefix("0 days ")
-            if joined_interpretations := parse_timestamps(joined):
-                return RowLabels(joined, joined_interpretations), [candidate, clock]
-            if fields[clock].dtype.kind == "M":
-                return RowLabels(fields[clock], parse_timestamps(fields[clock])), [candidate, clock]
-        return RowLabels(times, interpretations), [candidate]
-    if date is None:
-        return RowLabels(), []
-    if clock is not None and fields[date].dtype.kind in "iu" and fields[clock].dtype.kind in "iu":
-        return RowLabels(fields[date] * 10**9 + fields[clock]), [date, clock]
-    return RowLabels(fields[date]), [date]
+def _has_six_digits(column: Column) -> bool:
+    return column.dtype_kind == "O" and all(len(x) == 6 and x.isdigit() for x in column.sample)
+
+
+def _get_labels(column: Column) -> pd.Index:
+    return pd.Index(column.source, name=column.header or None, copy=False)
+
+
+def _parse_labels(date: Column, time: Column | None) -> RowLabels:
+    given = _get_labels(date)
+    if date.dtype_kind in "iufm" and not has_times(date):  # step numbers or durations
+        is_pair = time is not None and date.dtype_kind in "iu" and time.dtype_kind in "iu"
+        steps = given * 10**9 + _get_labels(time) if time and is_pair else given
+        return RowLabels(steps, orderings=[steps])
+    parsed = parse_times(date, time, DEFAULT_OPTIONS)
+    invalid_rows = np.flatnonzero(np.isnat(parsed.local))
+    is_invalid = len(invalid_rows) and any(date.get_texts(invalid_rows).to_pylist())
+    if not (parsed.ambiguity or is_invalid):
+        times = parsed.build_index().rename(given.name)
+        return RowLabels(times, orderings=[times])
+    if 2 * len(invalid_rows) > len(given):
+        return RowLabels(given, orderings=[given] if date.dtype_kind in "iuf" else [])
+    return RowLabels(given, orderings=[*map(pd.Index, [parsed.local, *parsed.alternatives])])
 
 
 def check_single_series(*inputs: object) -> None:
@@ -122,21 +117,30 @@ def check_single_series(*inputs: object) -> None:
 
 
 def check_row_labels(labels: RowLabels, index: pd.Index) -> None:
-    """`check_single_series`, for a caller that has already parsed the labels of its input."""
-    _check_single_symbol(labels.symbols)
-    orderings: list[pd.Index] = [*labels.interpretations]
-    if not orderings and labels.times is not None and labels.times.dtype.kind in "iuf":
-        orderings = [labels.times]  # 20200102, a Unix time or a step number
-    if not orderings:
-        times = index.get_level_values(-1) if labels.times is None else labels.times
-        if _is_calendar_index(index):
-            orderings = [index.to_flat_index()]
-        else:
-            _check_unique_labels(index.get_level_values(-1))
-            orderings = estimate_orderings(times)
+    """`check_single_series`, for a caller that has already found the labels of its input."""
+    if labels.symbols is not None:
+        check_single_symbol(labels.symbols.dropna().unique())
+    orderings = labels.orderings
+    if not orderings and _is_calendar_index(index):
+        orderings = [index.to_flat_index()]
+    elif not orderings:
+        last_level = index.get_level_values(-1)
+        _check_unique_labels(last_level)
+        orderings = [last_level] if last_level.dtype.kind == "m" else []
     errors = [_find_order_error(times) for times in orderings]
     if errors and errors[0] and all(errors):
         raise errors[0]
+
+
+def check_single_symbol(symbols: pd.Index | set[str]) -> None:
+    """Refuse more than one of the distinct `symbols`."""
+    if len(symbols) > 1:
+        names = sorted(map(str, symbols))
+        listed = names[:MAX_LISTED_SYMBOLS] + ["..."] * (len(names) > MAX_LISTED_SYMBOLS)
+        raise MultipleSeriesError(
+            f"the input holds several symbols ({', '.join(listed)}): select one, or process each "
+            "separately with groupby"
+        )
 
 
 def _is_calendar_index(index: pd.Index) -> bool:
@@ -146,14 +150,6 @@ def _is_calendar_index(index: pd.Index) -> bool:
     return bool(index.get_level_values(0).isin(range(1800, 2200)).all())
 
 
-def _check_single_symbol(symbols: pd.Index | None) -> None:
-    if symbols is not None and len(distinct := symbols.dropna().unique()) > 1:
-        raise MultipleSeriesError(
-            f"the input holds several symbols ({_format_symbols(distinct)}): select the rows of "
-            "one, or process each separately with groupby"
-        )
-
-
 def _check_unique_labels(labels: pd.Index) -> None:
     if labels.has_duplicates:
         raise MultipleSeriesError(
@@ -161,11 +157,6 @@ def _check_unique_labels(labels: pd.Index) -> None:
             "process each series separately with groupby or, if the rows are one series, call "
             ".reset_index(drop=True)"
         )
-
-
-def _format_symbols(symbols: pd.Index) -> str:
-    names = sorted(map(str, symbols))
-    return ", ".join(names[:MAX_LISTED_SYMBOLS] + ["..."] * (len(names) > MAX_LISTED_SYMBOLS))
 
 
 def _find_order_error(times: pd.Index) -> DataError | None:
@@ -185,96 +176,12 @@ def _find_order_error(times: pd.Index) -> DataError | None:
     return None
 
 
-def find_bar_columns(frame: pd.DataFrame) -> dict[str, int]:
-    """Map each of `BAR_COLUMNS` that `frame` has to its column index. A close is required."""
-    headings = _get_field_level(frame)
-    roles = match_roles(list(headings))
-    if "close" not in roles:
-        found = ", ".join(map(str, headings)) or "none"
-        raise DataError(f"the frame has no close column: rename one of its columns ({found})")
-    for role in BAR_COLUMNS:
-        if len(roles.get(role, ())) > 1:
-            raise DataError(f"the frame has two columns that read as {role!r}: drop or rename one")
-    return {role: roles[role][0] for role in BAR_COLUMNS if role in roles}
-
-
-def _get_field_level(frame: pd.DataFrame) -> pd.Index:
-    """Return the headings without the ticker level, which yfinance puts first or second."""
-    if frame.columns.nlevels == 1:
-        return frame.columns
-    levels = [frame.columns.get_level_values(level) for level in range(frame.columns.nlevels)]
-
-    def score_level(level: pd.Index) -> tuple[bool, int]:  # C and LOW are also tickers
-        headings = list(level.unique())
-        return "close" in map(convert_to_identifier, headings), len(match_roles(headings))
-
-    fields = max(levels, key=score_level)
-    if fields.has_duplicates:
-        symbols = pd.Index({x for level in levels if level is not fields for x in level} - {""})
-        raise MultipleSeriesError(
-            f"the frame holds several symbols ({_format_symbols(symbols)}): "
-            "select one with frame.xs(symbol, axis=1, level=...)"
-        )
-    return fields
-
-
 def convert_to_bars(frame: object) -> pd.DataFrame:
-    """Return the numeric columns of `frame` as floats, named as identifiers and sorted by time."""
-    frame = convert_to_pandas(frame)
-    if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"bars must be a DataFrame, got {type(frame).__name__}")
-    frame = frame.set_axis(_get_field_level(frame), axis="columns")
-    bar_columns = find_bar_columns(frame)
-    labels = find_row_labels(frame)
-    _check_single_symbol(labels.symbols)
-    times = _require_timestamps(labels, len(frame))
+    from btpinball.data.prices import load_bars
 
-    names = [convert_to_identifier(heading) for heading in frame.columns]
-    if (is_repeated := pd.Index(names).duplicated()).any():
-        name = names[is_repeated.argmax()]
-        raise DataError(f"the frame has two columns that read as {name!r}: drop or rename one")
-    # Beside a column called close, a synonym such as vol may be the user's own line: keep both.
-    renamed = {} if "close" in names else {column: role for role, column in bar_columns.items()}
-    sources = {renamed.get(column, name): column for column, name in enumerate(names)}
-    columns = {
-        name: values
-        for name, column in (sources | bar_columns).items()
-        if column not in labels.time_columns
-        and (values := _convert_bar_column(name, frame.iloc[:, column])) is not None
-    }
-    bars = pd.DataFrame(columns, times, copy=True).sort_index()
-    if error := _find_order_error(bars.index):
-        raise error
-    bars.attrs["headings"] = {
-        str(frame.columns[column]): name for name, column in sources.items() if name in columns
-    }
-    return bars
+    return load_bars(frame, adjust=False).bars
 
 
-def _require_timestamps(labels: RowLabels, row_count: int) -> pd.DatetimeIndex:
-    remedy = "give it a DatetimeIndex, or pass the file's path instead"
-    if len(labels.interpretations) == 1:
-        (times,) = labels.interpretations
-    elif not row_count:
-        times = pd.DatetimeIndex([])
-    elif labels.times is None:
-        raise DataError(f"the frame's rows are not labelled by time: {remedy}")
-    else:
-        example = labels.times[:1].tolist()[0]
-        raise DataError(f"times such as {example!r} are ambiguous or invalid: {remedy}")
-    if times.hasnans:
-        raise DataError(f"row {times.isna().argmax()} of the frame has no time: drop it")
-    return times
-
-
-def _convert_bar_column(name: str, column: pd.Series[Any]) -> np.ndarray | None:
-    """Return `column` as floats, or None if it holds labels or times."""
-    if column.dtype.kind in "Mm":
-        return None
-    try:
-        return column.to_numpy(np.float64, na_value=np.nan)
-    except (TypeError, ValueError) as error:
-        # One invalid cell must not drop a column of numbers.
-        if name in PRICE_COLUMNS or pd.to_numeric(column, errors="coerce").notna().mean() > 0.5:
-            raise DataError(f"column {name!r} must hold numbers: {error}") from None
-        return None
+RowLabels.interpretations = property(
+    lambda x: [x.times] if isinstance(x.times, pd.DatetimeIndex) else []
+)

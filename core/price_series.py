@@ -7,16 +7,19 @@ import pandas as pd
 
 from btpinball.core.adjustment import find_adjustment_factors
 from btpinball.core.arrays import FloatArray, convert_to_floats
+from btpinball.core.columns import PRICE_COLUMNS
 from btpinball.core.errors import DataError
 from btpinball.core.frames import (
     PANDAS_TYPES,
     RowLabels,
-    _get_field_level,
     check_row_labels,
+    check_single_symbol,
     convert_to_pandas,
-    find_bar_columns,
     find_row_labels,
 )
+from btpinball.core.read_options import DEFAULT_OPTIONS
+from btpinball.core.roles import Roles, assign_prices, format_columns
+from btpinball.core.table import convert_frame_to_table
 from btpinball.core.times import convert_to_wall_clock
 
 
@@ -41,16 +44,8 @@ def extract_price_series(prices: object, *, adjust: bool = True) -> PriceSeries:
         check_row_labels(labels, prices.index)
     columns = {"close": prices}
     if isinstance(prices, pd.DataFrame):
-        numeric = [
-            index
-            for index, dtype in enumerate(prices.dtypes)
-            if dtype.kind in "fiu" and index not in labels.time_columns
-        ]
-        # The only numeric column is the series, whatever its name.
-        indexes = {"close": numeric[0]} if len(numeric) == 1 else find_bar_columns(prices)
-        columns = {role: prices.iloc[:, index] for role, index in indexes.items()}
-        if adjust and len(numeric) > 1:
-            factors = find_adjustment_factors(prices.set_axis(_get_field_level(prices), axis=1))
+        prices, columns = _find_prices(prices, labels)
+        factors = find_adjustment_factors(prices) if adjust else None
     close = convert_to_floats("prices", columns["close"])
     if close.ndim != 1:
         found = f"shape {close.shape}" if close.ndim else repr(prices)
@@ -61,3 +56,22 @@ def extract_price_series(prices: object, *, adjust: bool = True) -> PriceSeries:
         times = convert_to_wall_clock(labels.times, "s")
         seconds = np.where(np.isnat(times), np.nan, times.view(np.int64))
     return PriceSeries(close, high, low, seconds, factors)
+
+
+def _find_prices(frame: pd.DataFrame, labels: RowLabels) -> tuple[pd.DataFrame, dict[str, object]]:
+    """Return `frame` with one level of column names, and its price columns by role."""
+    table = convert_frame_to_table(frame)
+    for row in table.label_rows:
+        check_single_symbol(set(row) - {""})
+    columns = [column for column in table.columns if not column.is_index]
+    frame = frame.set_axis([column.name for column in columns], axis="columns")
+    others = [x for index, x in enumerate(columns) if index not in labels.time_columns]
+    numeric = [column for column in others if column.dtype_kind in "fiu"]
+    roles: Roles = {}
+    if len(numeric) == 1:  # the only numeric column is the series, whatever its name
+        roles["close"] = numeric[0]
+    else:
+        assign_prices(others, roles, DEFAULT_OPTIONS)
+    if "close" not in roles:
+        raise DataError(f"prices has no close among {format_columns(others)}: rename one to close")
+    return frame, {role: frame[roles[role].name] for role in PRICE_COLUMNS if role in roles}

@@ -1,6 +1,6 @@
-"""The headings that stand for each column role, most preferred first.
+"""The column names for each role, most preferred first.
 
-Case, accents, spaces and punctuation are ignored, so a heading is written here as one word. The
+Case, accents, spaces and punctuation are ignored, so a name is written here as one word. The
 languages are English, German, French, Spanish, Portuguese, Italian, Polish, Russian, Chinese and
 Japanese, in that order within each group.
 """
@@ -95,8 +95,8 @@ SYNONYMS = {
     "actual": "actual actuals actualclose actualprice ytrue y target",
 }
 
-# The headings of a time that is spread over several columns, from the largest unit.
-DATE_PART_HEADINGS = [
+# The column names of a time that is spread over several columns, from the largest unit.
+DATE_PART_NAMES = [
     "year jahr année año anno rok год 年",
     "month monat mois mes mese miesiąc месяц 月",
     "day tag jour día giorno dzień день 日",
@@ -111,8 +111,15 @@ CURRENCY_CODES = """
     SEK NOK DKK ISK
 """
 
+# A column with one of these as its name, or as one of its values, holds labels and not symbols.
+LABEL_WORDS = """
+    set split subset sample dataset partition fold phase stage period segment regime state signal
+    position trend session exchange market venue currency source status type label class
+    train training test testing validation bull bear buy sell long short up down
+"""
+
 # Two of these, in a table with no high, mark a list of trades or ticks.
-TRADE_HEADINGS = """
+TRADE_NAMES = """
     side action buysell direction qty quantity size amount shares tradeid orderid isbuyermaker
     quoteqty commission fee fees pnl profit entryprice exitprice entrytime exittime
 """

@@ -14,5 +14,5 @@ def is_valid_price(price: float) -> bool: ...
 @overload
 def is_valid_price(price: FloatArray) -> NDArray[np.bool_]: ...
 def is_valid_price(price: float | FloatArray) -> bool | NDArray[np.bool_]:
-    """Return whether `price` is finite and not zero. Vendors write zero for a bar with no trades."""
+    """Return whether `price` is finite and not zero. Zero marks a bar with no trades."""
     return (price != 0) & (abs(price) < inf)

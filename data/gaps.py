@@ -9,6 +9,7 @@ from btpinball.core.adjustment import compute_gaps
 from btpinball.core.errors import DataError, DataWarning, Parameter, issue_warning
 from btpinball.data.adjustment import SymbolBars
 
+MIN_RATIO = 1.4  # no smaller gap is examined
 # A gap matches a split ratio if it is within this share of it.
 RATIO_TOLERANCE = 0.03
 # Any other gap is suspicious if it is a fall near 3-for-2, or exceeds MIN_SUSPICIOUS_RATIO in
@@ -51,16 +52,20 @@ def describe_split_gaps(loaded: SymbolBars) -> str | None:
 
 
 def _find_gaps(loaded: SymbolBars) -> list[Gap]:
-    bars = loaded.bars
-    if not loaded.can_have_splits or "close" not in bars:
+    bars, names = loaded.bars, loaded.bars.columns.tolist()
+    if not loaded.can_have_splits or "close" not in names:
         return []
-    close = bars["close"].to_numpy(float)
-    if (close < 0).any():  # returns and spreads do not split
+    # Indexing one array is several times as fast as selecting the frame's columns.
+    prices = bars.to_numpy().T if bars.dtypes.tolist() == [float] * len(names) else None
+    close, opens = (
+        bars[name].to_numpy(float) if prices is None else prices[names.index(name)]
+        for name in ("close", "open" if "open" in names else "close")
+    )
+    is_steady = (close[:-1] < MIN_RATIO * opens[1:]) & (opens[1:] < MIN_RATIO * close[:-1])
+    if is_steady.all() or (close < 0).any():  # returns and spreads do not split
         return []
-    log_gaps = compute_gaps(close, bars["open"].to_numpy(float) if "open" in bars else close)
-    rows = np.flatnonzero(np.abs(log_gaps) > np.log(1.4))
-    if not len(rows):
-        return []
+    log_gaps = compute_gaps(close, opens)
+    rows = np.flatnonzero(np.abs(log_gaps) > np.log(MIN_RATIO))
     ratios, sizes = np.exp(log_gaps[rows]), np.exp(np.abs(log_gaps[rows]))
     is_whole = np.abs(sizes / np.maximum(sizes.round(), 2) - 1) <= RATIO_TOLERANCE
     is_suspicious = (sizes > MIN_SUSPICIOUS_RATIO) | (np.abs(ratios / 1.5 - 1) <= RATIO_TOLERANCE)

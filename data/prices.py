@@ -1,36 +1,48 @@
 """The `prices` argument: paths, frames and mappings of either, as adjusted bars by symbol."""
 
 import inspect
-import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeIs, Unpack
+from typing import Unpack
 
 import numpy as np
 import pandas as pd
 lazy from narwhals.typing import IntoFrame
 
-from btpinball.core.columns import BAR_COLUMNS, find_numeric_column, match_name, match_roles
+from btpinball.core.columns import (
+    convert_to_identifier,
+    find_column,
+    format_names,
+    match_name,
+)
 from btpinball.core.errors import DataError, DataWarning, Parameter, ParameterError, issue_warning
-from btpinball.core.frames import convert_to_bars, convert_to_pandas, find_row_labels
+from btpinball.core.read_options import Options
+from btpinball.core.read_options import ReadOptions as ReadOptions
+from btpinball.core.valid_prices import is_valid_price
 from btpinball.core.validation import check_flag, check_names
 from btpinball.data.adjustment import SymbolBars as SymbolBars
 from btpinball.data.adjustment import adjust_bars
-from btpinball.data.parsing.files import remove_suffixes
-from btpinball.data.reader import ReadOptions as ReadOptions
-from btpinball.data.reader import iterate_symbols, read_rows, read_table
+from btpinball.data.parsing.files import list_files, remove_suffixes
+from btpinball.data.sources import DEFAULT_SYMBOL as DEFAULT_SYMBOL
+from btpinball.data.sources import InputTable as InputTable
+from btpinball.data.sources import PricePath as PricePath
+from btpinball.data.sources import (
+    SymbolSource,
+    collect_symbols,
+    convert_to_path,
+    find_only_source,
+    is_directory,
+    iterate_sources,
+    name_after_file,
+    select_symbol,
+    try_reading,
+)
+from btpinball.data.sources import is_path as is_path
 
-type PricePath = str | os.PathLike[str]
 type PriceSource = PricePath | pd.DataFrame | IntoFrame
 type Prices = PriceSource | Mapping[str, PriceSource] | list[Path] | list[str]
-
-DEFAULT_SYMBOL = "prices"
-
-
-def is_path(value: object) -> TypeIs[PricePath]:
-    return isinstance(value, str | os.PathLike)
 
 
 def check_read_options(function: Callable[..., object], options: ReadOptions) -> None:
@@ -39,47 +51,14 @@ def check_read_options(function: Callable[..., object], options: ReadOptions) ->
     check_names(function.__name__, options, [*own_names, *ReadOptions.__annotations__])
 
 
-@dataclass
-class InputTable:
-    source: Any
-    options: ReadOptions
-
-    @cached_property
-    def column_names(self) -> list[str]:
-        return list(map(str, self.build_frame().columns))
-
-    def build_frame(self) -> pd.DataFrame:
-        if is_path(self.source):
-            return read_rows(self.source, **self.options)
-        frame = _convert_frame(self.source)
-        if frame.columns.nlevels > 1:
-            names = ["_".join(filter(None, map(str, x))) for x in frame.columns]
-            frame = frame.set_axis(names, axis=1)
-        return frame
-
-
-def open_table(source: object, **options: Unpack[ReadOptions]) -> InputTable:
+def open_table(source: object, **read_options: Unpack[ReadOptions]) -> InputTable:
+    """Open a file or a frame once, for `InputTable.build_frame` and for `load_bars`."""
+    options = Options(**read_options)
+    if is_directory(source):
+        files = {remove_suffixes(file): file for file in list_files(convert_to_path(source))}
+        source = files[select_symbol(str(source), [*files], options.symbol)]
+        options = replace(options, symbol=None)
     return InputTable(source, options)
-
-
-def _convert_frame(source: object) -> pd.DataFrame:
-    frame = convert_to_pandas(source)
-    if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"prices must be a path or a frame, got {type(source).__name__}")
-    return frame
-
-
-def _read_bars(source: object, actual: str | None, options: ReadOptions) -> pd.DataFrame:
-    if is_path(source):
-        return read_table(source, actual=actual, **options)
-    frame = _convert_frame(source)
-    if actual and "close" not in map(str.lower, map(str, frame)) and match_name(actual, frame):
-        bars = convert_to_bars(frame.assign(close=frame[match_name(actual, frame)[0]]))
-        bars = bars.drop(columns="close")
-    else:
-        bars = convert_to_bars(frame)
-    headings = bars.attrs["headings"].items()
-    return bars.rename(columns={name: x for x, name in headings if name not in BAR_COLUMNS})
 
 
 def load_bars(
@@ -90,85 +69,35 @@ def load_bars(
     actual: str | None = None,
     forecasts: Sequence[str] = (),
     keep_text: bool = False,
-    **options: Unpack[ReadOptions],
+    **read_options: Unpack[ReadOptions],
 ) -> SymbolBars:
+    """Load one symbol from a path, a frame or an `InputTable`.
+
+    Parameters
+    ----------
+    actual : str, optional
+        The column that is scored. A source that has it needs no close.
+    forecasts : sequence of str
+        Columns in the units of `actual`. They are scaled if it is, and need no declaration.
+    keep_text : bool
+        Whether the bars keep the columns of text.
+    """
     if isinstance(source, SymbolBars):
         return source
-    if isinstance(source, InputTable):
-        source, options = source.source, source.options
-    bars = _read_bars(source, actual, options)
-    bars = bars if keep_text else bars.select_dtypes("number")
-    symbol = remove_suffixes(Path(source)) if is_path(source) else DEFAULT_SYMBOL
-    symbol = options.get("symbol") or symbol
-    if not check_flag("adjust", adjust):
+    _check_adjustment_options(adjust, price_columns)
+    options = source.options if isinstance(source, InputTable) else Options(**read_options)
+    found = find_only_source(source, replace(options, actual=actual, keep_text=keep_text))
+    symbol, bars = found.symbol, found.read()
+    if is_path(source) and not (options.symbol or is_directory(source)):
+        symbol = remove_suffixes(Path(source))
+    _check_price_columns(price_columns, [bars])
+    if not adjust:
         return SymbolBars(symbol, bars)
-    names = [find_numeric_column(bars, x) for x in forecasts if x not in BAR_COLUMNS]
-    actual = find_numeric_column(bars, actual) if actual else "close"
-    return adjust_bars(symbol, bars, price_columns, actual, names)
-
-
-def _iterate_frames(prices: Any, options: ReadOptions) -> Iterator[tuple[str, Any]]:
-    if is_path(prices):
-        yield from iterate_symbols(prices, **options)
-    elif isinstance(prices, list) and all(map(is_path, prices)):
-        for path in prices:
-            try:
-                yield from iterate_symbols(path, **options)
-            except DataError as error:
-                yield remove_suffixes(Path(path)), error
-    else:
-        sources = prices if isinstance(prices, Mapping) else _split_symbols(prices)
-        for symbol, source in sources.items():
-            try:
-                yield str(symbol), _read_bars(source, None, options).select_dtypes("number")
-            except DataError as error:
-                yield str(symbol), error
-
-
-def _split_symbols(source: object) -> Mapping[str, pd.DataFrame]:
-    frame = _convert_frame(source)
-    if frame.columns.nlevels == 2:
-        level = int("close" in frame.columns.get_level_values(0).astype(str).str.lower())
-        names = frame.columns.unique(level)
-        return {name: pd.DataFrame(frame.xs(name, axis="columns", level=level)) for name in names}
-    labels = find_row_labels(frame)
-    if labels.symbols is not None:
-        return {str(name): rows for name, rows in frame.groupby(labels.symbols.to_numpy())}
-    has_prices = {"open", "close"} <= match_roles(list(frame)).keys()
-    if has_prices or "close" in (str(heading).lower() for heading in frame):
-        return {DEFAULT_SYMBOL: frame}
-    time_columns = list(frame.columns[labels.time_columns])
-    return {
-        name: frame[[*time_columns, name]].rename(columns={name: "close"})
-        for name in frame.select_dtypes("number").columns.difference(time_columns)
-    }
-
-
-def iterate_prices(
-    prices: Prices,
-    *,
-    adjust: bool = True,
-    price_columns: Sequence[str] | None = None,
-    **options: Unpack[ReadOptions],
-) -> Iterator[tuple[str, SymbolBars | DataError]]:
-    check_flag("adjust", adjust)
-    symbols = set()
-    for symbol, bars in _iterate_frames(prices, options):
-        if symbol in symbols:
-            raise ParameterError(f"2 inputs have the symbol {symbol!r}: rename all but one")
-        symbols.add(symbol)
-        try:
-            if isinstance(bars, DataError):
-                raise bars
-            result = (
-                adjust_bars(symbol, bars, price_columns) if adjust else SymbolBars(symbol, bars)
-            )
-        except DataError as error:
-            yield symbol, error
-        else:
-            yield symbol, result
-    if not symbols:
-        raise ParameterError(t"{Parameter('prices')} is empty: give at least one symbol")
+    # The caller reports a forecast that does not exist.
+    known_names = [*bars.columns, *bars.attrs["headings"]]
+    forecasts = [find_column(bars, name) for name in forecasts if match_name(name, known_names)]
+    actual = find_column(bars, actual) if actual and match_name(actual, known_names) else "close"
+    return adjust_bars(symbol, bars, price_columns, actual, forecasts)
 
 
 def load_prices(
@@ -176,18 +105,96 @@ def load_prices(
     *,
     adjust: bool = True,
     price_columns: Sequence[str] | None = None,
-    **options: Unpack[ReadOptions],
+    **read_options: Unpack[ReadOptions],
 ) -> dict[str, SymbolBars]:
-    loaded = {}
-    for symbol, x in iterate_prices(prices, adjust=adjust, price_columns=price_columns, **options):
-        if isinstance(x, DataError):
-            raise x
-        loaded[symbol] = x
+    """Load every symbol of `prices`. One that has no prices is omitted, with a warning."""
+    results = iterate_prices(prices, adjust=adjust, price_columns=price_columns, **read_options)
+    loaded: dict[str, SymbolBars] = collect_symbols(results)
+    _check_price_columns(price_columns, [x.bars for x in loaded.values()])
     return loaded
 
 
+def iterate_prices(
+    prices: Prices,
+    *,
+    adjust: bool = True,
+    price_columns: Sequence[str] | None = None,
+    **read_options: Unpack[ReadOptions],
+) -> Iterator[tuple[str, SymbolBars | DataError]]:
+    """Yield each symbol with its bars, or with the error that prevents loading them.
+
+    One file is in memory at a time. An error in `prices` itself, not in one symbol, is raised.
+    """
+    _check_adjustment_options(adjust, price_columns)
+
+    def load_source(source: SymbolSource) -> SymbolBars:
+        bars = source.read()
+        if not adjust:
+            return SymbolBars(source.symbol, bars)
+        try:
+            return adjust_bars(source.symbol, bars, price_columns)
+        except DataError as error:
+            raise DataError(f"{source.symbol}: ", error.message) from None
+
+    symbols = set()
+    for source in _iterate_inputs(prices, Options(**read_options)):
+        if source.symbol in symbols:
+            raise ParameterError(f"2 inputs have the symbol {source.symbol!r}: rename one")
+        symbols.add(source.symbol)
+        yield source.symbol, try_reading(partial(load_source, source))
+    if not symbols:
+        raise ParameterError(t"{Parameter('prices')} is empty: give at least one symbol")
+
+
+def _iterate_inputs(prices: Prices, options: Options) -> Iterator[SymbolSource]:
+    def read_value(symbol: str, source: object) -> pd.DataFrame:
+        return find_only_source(source, options, symbol).read()
+
+    if isinstance(prices, Mapping):
+        for symbol, source in prices.items():
+            yield SymbolSource(str(symbol), partial(read_value, str(symbol), source))
+    elif isinstance(prices, list | tuple):
+        if not all(map(is_path, prices)):
+            raise TypeError(
+                "prices must be a path, a frame, a list of paths, or a mapping of symbol to a path "
+                f"or a frame, got {type(prices).__name__}"
+            )
+        for path in prices:
+            if options.symbol or is_directory(path):
+                yield from iterate_sources(path, options)
+            else:
+                yield from name_after_file(Path(path), partial(iterate_sources, options=options))
+    elif is_path(prices) and not (options.symbol or is_directory(prices)):
+        sources = list(iterate_sources(prices, options))  # an error in the only file is raised
+        yield from name_after_file(Path(prices), lambda _: sources)
+    else:
+        yield from iterate_sources(prices, options)
+
+
+def _check_adjustment_options(adjust: bool, price_columns: Sequence[str] | None) -> None:
+    check_flag("adjust", adjust)
+    is_list = isinstance(price_columns, list | tuple | set | pd.Index)
+    if price_columns is not None and not (
+        is_list and all(isinstance(x, str) for x in price_columns)
+    ):
+        raise TypeError(f"price_columns must be a list of column names, got {price_columns!r}")
+
+
+def _check_price_columns(price_columns: Sequence[str] | None, frames: list[pd.DataFrame]) -> None:
+    """Require each of `price_columns` to be a column of at least one symbol."""
+    if price_columns is None:
+        return
+    names = {convert_to_identifier(name): name for bars in frames for name in bars.columns}
+    for name in price_columns:
+        if convert_to_identifier(name) not in names:
+            raise ParameterError(
+                t"{Parameter('price_columns')} has {name!r}, which is not a column: choose from "
+                t"{format_names(names.values())}"
+            )
+
+
 def select_tradable_bars(loaded: SymbolBars) -> SymbolBars:
-    """Drop the bars whose open or close is missing or zero, as vendors mark a bar with no trades."""
+    """Drop the bars whose open or close is missing or zero, which cannot fill an order."""
     symbol, bars = loaded.symbol, loaded.bars
     if "open" not in bars:
         raise DataError(
@@ -195,7 +202,7 @@ def select_tradable_bars(loaded: SymbolBars) -> SymbolBars:
             t"name it with {Parameter('columns', {'open': ...})}"
         )
     opens, closes = bars["open"].to_numpy(), bars["close"].to_numpy()
-    is_present = np.isfinite(opens) & np.isfinite(closes) & (opens != 0) & (closes != 0)
+    is_present = is_valid_price(opens) & is_valid_price(closes)
     if not is_present.any():
         raise DataError(f"{symbol} has no bar with both an open and a close")
     if is_present.all():

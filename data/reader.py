@@ -1,35 +1,24 @@
 """Price files, as they were downloaded, as DataFrames of bars."""
 
-import os
-from collections.abc import Iterator, Mapping
-from pathlib import Path
-from typing import TypedDict, Unpack
+from collections.abc import Mapping
+from typing import Unpack
 
 import pandas as pd
 
-from btpinball.core.columns import format_names
-from btpinball.core.errors import DataError, DataWarning, issue_warning
-from btpinball.core.errors import MultipleSymbolsError as MultipleSymbolsError
-from btpinball.data.parsing.bars import NoPricesError
-from btpinball.data.parsing.options import Options
-from btpinball.data.parsing.selection import iterate_sources, read_one_symbol, read_typed_rows
-
-type FilePath = str | os.PathLike[str]
-
-
-class ReadOptions(TypedDict, total=False):
-    """The keyword options that every reading function shares. See `read_prices`."""
-
-    columns: Mapping[str, str] | None
-    dayfirst: bool | None
-    decimal: str | None
-    symbol: str | None
-    encoding: str | None
-    date_format: str | None
+from btpinball.core.read_options import Options
+from btpinball.core.read_options import ReadOptions as ReadOptions
+from btpinball.data.sources import (
+    PricePath,
+    collect_symbols,
+    convert_to_path,
+    find_only_source,
+    iterate_sources,
+    try_reading,
+)
 
 
 def read_prices(
-    path: FilePath,
+    path: PricePath,
     *,
     columns: Mapping[str, str] | None = None,
     dayfirst: bool | None = None,
@@ -45,13 +34,13 @@ def read_prices(
     path
         A local file, or a directory with `symbol`.
     columns
-        Headings by role, such as `{"close": "Bid"}`. The roles are date, time, open, high, low,
-        close, volume and symbol. "column 5" names the fifth column, and `{"symbol": "none"}`
-        reads all rows as one series.
+        Column names by role, such as `{"close": "Bid"}`. The roles are date, time, open, high,
+        low, close, volume and symbol. "column 5" names the fifth column. `{"symbol": "none"}`
+        reads all rows as one series, and `{"symbol": "header"}` each column as a symbol's closes.
     dayfirst
-        Whether 01/02/2024 is 1 February. Needed only where no date settles it.
+        Whether 01/02/2024 is 1 February. Needed only where every date reads both ways.
     decimal
-        The decimal mark, "." or ",". Needed only where no number settles it.
+        The decimal mark, "." or ",". Needed only where every number reads both ways.
     symbol
         The symbol or sheet to read, where there are several.
     encoding
@@ -86,18 +75,10 @@ def read_prices(
         encoding=encoding,
         date_format=date_format,
     )
-    return read_one_symbol(_convert_to_path(path), options)
+    return find_only_source(convert_to_path(path), options).read()
 
 
-def read_table(
-    path: FilePath, *, actual: str | None = None, **options: Unpack[ReadOptions]
-) -> pd.DataFrame:
-    """Read as `read_prices` does, with the columns of text. A file with `actual` needs no close."""
-    settings = Options(actual=actual, keep_text=True, **options)
-    return read_one_symbol(_convert_to_path(path), settings)
-
-
-def read_symbols(path: FilePath, **options: Unpack[ReadOptions]) -> dict[str, pd.DataFrame]:
+def read_symbols(path: PricePath, **options: Unpack[ReadOptions]) -> dict[str, pd.DataFrame]:
     """Read the bars of every symbol in a file or a directory.
 
     Parameters
@@ -127,41 +108,5 @@ def read_symbols(path: FilePath, **options: Unpack[ReadOptions]) -> dict[str, pd
     >>> list(read_symbols(get_sample_path("ibm").parent))
     ['goog', 'ibm']
     """
-    frames, empty = {}, {}
-    for symbol, result in iterate_symbols(path, **options):
-        if isinstance(result, NoPricesError):
-            empty[symbol] = result
-        elif isinstance(result, DataError):
-            raise result
-        else:
-            frames[symbol] = result
-    if not frames:
-        raise next(iter(empty.values()))
-    if empty:
-        issue_warning(DataWarning(f"{path}: omitted symbols with no prices: {format_names(empty)}"))
-    return frames
-
-
-def iterate_symbols(
-    path: FilePath, **options: Unpack[ReadOptions]
-) -> Iterator[tuple[str, pd.DataFrame | DataError]]:
-    """Yield each symbol with its bars, or with the error that prevents reading them.
-
-    One file is in memory at a time. An error in `path` itself, and not in one symbol, is raised.
-    """
-    for source in iterate_sources(_convert_to_path(path), Options(**options)):
-        try:
-            yield source.symbol, source.read()
-        except DataError as error:
-            yield source.symbol, error
-
-
-def read_rows(path: FilePath, **options: Unpack[ReadOptions]) -> pd.DataFrame:
-    """Read a file's rows in its own order and under its own headings, with typed columns."""
-    return read_typed_rows(_convert_to_path(path), Options(**options))
-
-
-def _convert_to_path(path: FilePath) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be the name of a file, got {type(path).__name__}")
-    return Path(os.path.expanduser(path))
+    sources = iterate_sources(convert_to_path(path), Options(**options))
+    return collect_symbols((source.symbol, try_reading(source.read)) for source in sources)

@@ -14,8 +14,11 @@ import pyarrow.csv as arrow_csv
 lazy import chardet
 
 from btpinball.core.columns import get_role
-from btpinball.core.dates import is_time
 from btpinball.core.errors import FileFormatError, Parameter
+from btpinball.core.numbers import find_required_mark, is_number
+from btpinball.core.read_options import Options
+from btpinball.core.table import SAMPLE_SIZE, Column, Row, Table, pad_row
+from btpinball.core.times.dates import is_time
 from btpinball.data.parsing.files import check_width
 from btpinball.data.parsing.layout import (
     EVENT_PATTERN,
@@ -26,11 +29,8 @@ from btpinball.data.parsing.layout import (
     has_time,
     trim_row,
 )
-from btpinball.data.parsing.numbers import find_required_mark, is_number
-from btpinball.data.parsing.options import Options
-from btpinball.data.parsing.table import SAMPLE_SIZE, Cells, Row, Table, pad_row
 
-# With more encodings to choose from, the detector misreads short headings and currency signs.
+# With more encodings to choose from, the detector misreads short names and currency signs.
 CODE_PAGES = ["cp1250", "cp1251", "cp1252", "gb18030", "cp932"]
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", *CODE_PAGES]
 SEPARATORS = "\t;|,"  # commas are last, because numbers hold them too
@@ -40,11 +40,19 @@ END_OF_FILE = "\x1a"  # DOS programs write it too
 ANNOTATION = re.compile(f"{EVENT_PATTERN}|{SUMMARY_PATTERN}", re.IGNORECASE)
 PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 TEXT_ROLES = ("date", "time", "symbol")
+QUOTED_NUMBER = re.compile(r'"[^"a-z]*\d[.,]\d')
+OTHER_FORMATS = {
+    "JSON": re.compile(rb'\s*(?:\[\s*[\[{\]]|\{\s*")'),
+    "HTML or XML": re.compile(rb"(?i)\s*<(?:!doctype|html|table|\?xml)"),
+}
 VALUE_CHARACTER = re.compile(r'[^\s,;|"]')
 
 
 def load_text(content: bytes, options: Options) -> Table:
     text = convert_to_utf8(content, options.encoding)
+    for name, pattern in OTHER_FORMATS.items():
+        if pattern.match(text):
+            raise FileFormatError(f"the file is {name}: save the table as CSV, XLSX or Parquet")
     try:
         return split_text(text, options)
     except csv.Error as error:
@@ -56,8 +64,8 @@ def convert_to_utf8(content: bytes, encoding: str | None) -> bytes:
         # Rows of digits say nothing about the encoding, and would outweigh the header. UTF-16 and
         # UTF-32, which have null bytes, cannot be split into lines.
         lines = islice(filterfalse(bytes.isascii, io.BytesIO(content)), 1000)
-        evidence = content if b"\0" in content[:64] else b"".join(lines)
-        encoding = encoding or chardet.detect(evidence, include_encodings=ENCODINGS)["encoding"]
+        sample = content if b"\0" in content[:64] else b"".join(lines)
+        encoding = encoding or chardet.detect(sample, include_encodings=ENCODINGS)["encoding"]
         try:
             content = content.decode(encoding or "utf-8").removeprefix("\ufeff").encode()
         except UnicodeError:
@@ -84,22 +92,27 @@ def split_text(text: bytes, options: Options) -> Table:
     layout = find_layout(rows, options)
     first_line = list(head)[ends[layout.start - 1] if layout.start else 0]
     data_rows = rows[layout.start :]
-    header = layout.headings or max(data_rows, key=count_values)
-    # The header may lack a heading for its last column, or rows may end with a separator.
+    header = layout.names or max(data_rows, key=count_values)
+    # The header may lack a name for its last column, or rows may end with a separator.
     min_width, width = len(trim_row(header)), len(header)
     width = max(min_width, min(width, max(map(len, data_rows))))
     split_rows = partial(split_regular_rows, text, separator, first_line)
-    types = infer_types(layout.headings, data_rows, options)
-    cells = split_rows(types)
-    if not cells and pa.float64() in types:
-        cells = split_rows([pa.string()] * len(types))
-    if not cells or len(cells) < min_width or any(extra.sample for extra in cells[width:]):
-        cells = split_irregular_rows(text, separator, first_line, min_width, width)
-    table = Table(layout.headings, cells[:width], layout.label_rows)
-    has_floats = not all(column.is_text for column in cells)
-    if has_floats or is_machine_written(text, separator, layout.headings, data_rows):
-        table.decimal_mark = "."
-    return table
+    types = infer_types(layout.names, data_rows, options)
+    columns = split_rows(types)
+    if not columns and pa.float64() in types:
+        columns = split_rows([pa.string()] * len(types))
+    if not columns or len(columns) < min_width or any(extra.sample for extra in columns[width:]):
+        columns = split_irregular_rows(text, separator, first_line, min_width, width)
+    for column, name in zip(columns, layout.names, strict=False):
+        column.header = name
+    # Where commas separate unquoted numbers, the decimal mark cannot be a comma.
+    is_plain = separator == "," and not any(map(QUOTED_NUMBER.search, lines))
+    return Table(
+        columns[:width],
+        layout.label_rows,
+        decimal_mark=None if all(column.is_text for column in columns) else ".",
+        prefers_point=is_plain or (separator == "\t" and "<CLOSE>" in layout.names),  # MetaTrader
+    )
 
 
 def read_head(text: bytes) -> dict[int, str]:
@@ -132,24 +145,12 @@ def find_separator(lines: Sequence[str]) -> str:
     return max(candidates, key=score_separator) if len(candidates) > 1 else candidates[0]
 
 
-def is_machine_written(text: bytes, separator: str, headings: Row, rows: Sequence[Row]) -> bool:
-    """Return whether 108.712 has decimals, because a cell such as 52341 has no thousands mark.
-
-    A spreadsheet formats each column apart, so this holds only for unquoted, comma-separated text
-    and for MetaTrader's exports.
-    """
-    is_metatrader = "<CLOSE>" in headings and separator == "\t"
-    return (is_metatrader or (separator == "," and b'"' not in text)) and any(
-        len(cell) > 3 and cell.isdigit() for row in rows for cell in row[2:]
-    )
-
-
-def infer_types(headings: Row, rows: Sequence[Row], options: Options) -> list[pa.DataType]:
+def infer_types(names: Row, rows: Sequence[Row], options: Options) -> list[pa.DataType]:
     """Return float64 for each column of plain decimals, which Arrow parses as it splits rows."""
-    pairs = zip(pad_row(headings, len(rows[0])), rows[0], strict=True)
+    pairs = zip(pad_row(names, len(rows[0])), rows[0], strict=True)
     is_decimal = [
-        index > 0 and bool(PLAIN_DECIMAL.fullmatch(cell)) and get_role(heading) not in TEXT_ROLES
-        for index, (heading, cell) in enumerate(pairs)
+        index > 0 and bool(PLAIN_DECIMAL.fullmatch(cell)) and get_role(name) not in TEXT_ROLES
+        for index, (name, cell) in enumerate(pairs)
     ]
     cells = (cell for row in rows for cell in compress(row, is_decimal))
     has_point = options.decimal != "," and "." in map(find_required_mark, cells)
@@ -158,7 +159,7 @@ def infer_types(headings: Row, rows: Sequence[Row], options: Options) -> list[pa
 
 def split_regular_rows(
     text: bytes, separator: str, first_line: int, types: Sequence[pa.DataType]
-) -> list[Cells] | None:
+) -> list[Column] | None:
     """Split the rows from `first_line` on. Return None unless each is one line of `types`."""
     # Arrow accepts an unclosed quote, and takes a quote after a space for text.
     if b'"' in text and (count_byte(text, '"') % 2 or f'{separator} "'.encode() in text):
@@ -183,7 +184,9 @@ def split_regular_rows(
     tail = text[-1000:]
     line_count = count_byte(text, "\n") - tail.count(b"\n", len(tail.rstrip(b"\r\n"))) + 1
     lines = range(first_line, line_count + 1)
-    return [Cells(x, lines) for x in table.columns] if table.num_rows == len(lines) else None
+    if table.num_rows != len(lines):
+        return None
+    return [Column("", x if x.type == pa.string() else np.asarray(x), lines) for x in table.columns]
 
 
 def count_byte(text: bytes, character: str) -> int:
@@ -195,7 +198,7 @@ def count_byte(text: bytes, character: str) -> int:
 
 def split_irregular_rows(
     text: bytes, separator: str, first_line: int, min_width: int, width: int
-) -> list[Cells]:
+) -> list[Column]:
     """Split rows among which are blank lines, notes, or cells that span lines."""
     lines = array("q")
     chunks: list[list[pa.Array]] = [[] for _ in range(width)]
@@ -205,7 +208,7 @@ def split_irregular_rows(
         lines.extend(batch_lines)
         for column, values in zip(chunks, zip(*batch_rows, strict=True), strict=True):
             column.append(pa.array([value or None for value in values], pa.string()))
-    return [Cells(pa.chunked_array(column, pa.string()), lines) for column in chunks]
+    return [Column("", pa.chunked_array(column, pa.string()), lines) for column in chunks]
 
 
 def iterate_rows(

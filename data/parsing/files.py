@@ -35,14 +35,18 @@ DECOMPRESSION_ERRORS = (
 
 def list_files(directory: Path) -> list[Path]:
     """Return the tables and archives in `directory`, without hidden, lock and README files."""
-    paths = (
-        path
-        for path in directory.iterdir()
-        if SUFFIXES.search(path.name)
-        and not path.name.lower().startswith((".", "~$", "readme."))
-        and not path.info.is_dir()
-    )
-    return sorted(paths, key=str)
+    try:
+        files = sorted(filter(is_table_file, directory.iterdir()), key=str)
+    except OSError as error:
+        raise FileFormatError(f"{directory}: cannot be read: {error.strerror}") from None
+    if not files:
+        raise FileFormatError(f"{directory}: the directory has no CSV, XLSX or Parquet files")
+    return files
+
+
+def is_table_file(path: Path) -> bool:
+    is_ignored = path.name.lower().startswith((".", "~$", "readme."))
+    return bool(SUFFIXES.search(path.name)) and not is_ignored and not path.info.is_dir()
 
 
 def remove_suffixes(path: Path) -> str:

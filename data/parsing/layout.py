@@ -3,14 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
-from btpinball.core.columns import get_role, normalize_heading
-from btpinball.core.dates import is_time
+from btpinball.core.columns import get_role, normalize_name
 from btpinball.core.errors import FileFormatError
-from btpinball.data.parsing.numbers import is_absent, is_number
-from btpinball.data.parsing.options import Options
-from btpinball.data.parsing.table import Row
+from btpinball.core.numbers import is_missing, is_number
+from btpinball.core.read_options import Options
+from btpinball.core.table import QUANTILE_LEVEL, Row, is_forecast_header, join_header_rows
+from btpinball.core.times.dates import is_time
 
 HEAD_ROW_COUNT = 100
 # The first cell of the header row that holds symbols, in yfinance and pandas-datareader.
@@ -27,9 +26,9 @@ SUMMARY_PATTERN = (
 
 @dataclass
 class Layout:
-    """`headings` is empty where there is no header, and `start` indexes the first data row."""
+    """`names` is empty where there is no header, and `start` indexes the first data row."""
 
-    headings: Row
+    names: Row
     label_rows: Sequence[Row]
     start: int
     has_times: bool
@@ -41,25 +40,34 @@ def find_layout(rows: Sequence[Row], options: Options) -> Layout:
     if header is None:
         header, start = find_header_by_position(rows)
     if header is not None:
-        start = header + 1 + len(list(takewhile(is_label_row, rows[header + 1 :])))
+        while header and is_level_pair(rows, header - 1):
+            header -= 1
+        start = header + 1
+        while start < len(rows) and (
+            is_label_row(rows[start]) or is_level_row(rows, header, start)
+        ):
+            start += 1
     if start == len(rows):
         raise FileFormatError("the file has a header but no rows of prices")
     has_times = any(map(has_time, rows[start:]))
     if header is None:
         return Layout([], [], start, has_times)
-    label_rows = [clean_row(row) for row in (*rows[header + 1 : start], *rows[:header][-1:])]
-    headings = clean_row(rows[header])
+    levels = [clean_row(row) for row in rows[header:start]]
+    names, *label_rows = *levels, *map(clean_row, rows[:header][-1:])
+    # A row with only a first cell names the index.
+    if is_forecast_header(levels := [row for row in levels if any(row[1:])]):
+        names, label_rows = join_header_rows(levels), []
     for row in rows[header + 1 : start]:  # pandas names the index in a row of its own
         if count_values(row) == 1 and get_role(name := "".join(row).strip()) == "date":
             index = len(trim_row(row)) - 1
-            headings[index : index + 1] = [name]
-    has_times |= "date" in map(get_role, headings)
-    return Layout(headings, label_rows, start, has_times)
+            names[index : index + 1] = [name]
+    has_times |= "date" in map(get_role, names)
+    return Layout(names, label_rows, start, has_times)
 
 
 def find_known_header(rows: Sequence[Row], options: Options) -> int | None:
-    """Return the index of the row with the most known headings, if it has two or more."""
-    named = {normalize_heading(name) for name in options.get_named_headings()}
+    """Return the index of the row with the most known names, if it has two or more."""
+    named = {normalize_name(name) for name in options.get_expected_names()}
     header, best_score, data_width = None, (0, 1), 0
     for index, row in enumerate(rows):
         if has_time(row):
@@ -67,7 +75,7 @@ def find_known_header(rows: Sequence[Row], options: Options) -> int | None:
                 break
             data_width = max(data_width, count_values(row))
             continue
-        keys = {normalize_heading(x) for x in row if get_role(x) or normalize_heading(x) in named}
+        keys = {normalize_name(x) for x in row if get_role(x) or normalize_name(x) in named}
         # C and V are symbols too, so single letters count for less.
         score = (sum(len(key) > 1 for key in keys), len(keys))
         # A title may hold a date, but is narrower than the header below it.
@@ -98,20 +106,35 @@ def find_header_by_position(rows: Sequence[Row]) -> tuple[int | None, int]:
 
 
 def is_header(row: Row, data_row: Row) -> bool:
-    """Return whether `row` has a heading for the dates, or text where `data_row` has a number."""
+    """Return whether `row` has a name for the dates, or text where `data_row` has a number."""
     if has_time(row):
         return False
     above_numbers = [x for x, below in zip(row[1:], data_row[1:], strict=False) if is_number(below)]
-    has_text = any(not (is_absent(x) or is_number(x)) for x in above_numbers)
+    has_text = any(not (is_missing(x) or is_number(x)) for x in above_numbers)
     has_unnamed_index = not row[0].strip() and is_time(data_row[0])  # as pandas writes ",0,1"
     return "date" in map(get_role, row) or has_unnamed_index or (has_text and not is_number(row[0]))
 
 
 def is_label_row(row: Row) -> bool:
     """Return whether `row` holds only names, symbols or units. Some symbols are numbers."""
-    if row and normalize_heading(row[0]) in SYMBOL_LEVEL_NAMES and not has_time(row):
+    if row and normalize_name(row[0]) in SYMBOL_LEVEL_NAMES and not has_time(row):
         return True
     return not any(is_number(cell) or is_time(cell) for cell in row)
+
+
+def is_level_row(rows: Sequence[Row], header: int, index: int) -> bool:
+    """Return whether `rows[index]` holds quantile levels under the header, as in sktime."""
+    row, names = rows[index], [cell for cell in rows[header] if cell]
+    numbers = list(filter(is_number, row))
+    has_levels = bool(numbers) and all(map(QUANTILE_LEVEL.fullmatch, numbers))
+    is_header_level = not rows[header][0] or len(set(names)) < len(names)
+    return has_levels and is_header_level and not row[0] and bool(rows[-1][0]) and not has_time(row)
+
+
+def is_level_pair(rows: Sequence[Row], upper: int) -> bool:
+    """Return whether `rows[upper]` and the next row are two levels of a header of quantiles."""
+    has_empty_corner = not (rows[upper][0] or rows[upper + 1][0])
+    return has_empty_corner and any(is_level_row(rows, upper, upper + i) for i in (0, 1))
 
 
 def has_time(row: Row) -> bool:
@@ -128,5 +151,5 @@ def trim_row(row: Row) -> Row:
 
 
 def clean_row(row: Row) -> list[str]:
-    """Collapse whitespace, and blank the placeholder that pandas writes for an empty heading."""
+    """Collapse whitespace, and blank the placeholder that pandas writes for an empty name."""
     return [re.sub(r"^Unnamed: \d+(_level_\d+)?$", "", " ".join(cell.split())) for cell in row]

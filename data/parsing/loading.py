@@ -4,10 +4,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from btpinball.core.errors import FileFormatError
+from btpinball.core.read_options import Options
+from btpinball.core.table import Table
 from btpinball.data.parsing.delimited import load_text
 from btpinball.data.parsing.files import ZIP_SIGNATURE, read_bytes
-from btpinball.data.parsing.options import Options
-from btpinball.data.parsing.table import Table
 lazy from btpinball.data.parsing.parquet import load_parquet
 lazy from btpinball.data.parsing.workbook import find_sheets
 
@@ -33,7 +33,7 @@ def find_tables(path: Path, options: Options) -> dict[str, Callable[[], Table]]:
 
 
 def is_parquet_file(path: Path) -> bool:
-    """Return whether Arrow can read `path` in place, with no copy of its bytes in memory."""
+    """Return whether Arrow can read `path` directly, with no copy of its bytes in memory."""
     if path.suffix != ".parquet":
         return False
     with path.open("rb") as stream:

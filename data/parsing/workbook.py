@@ -5,21 +5,20 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, timedelta
 from functools import partial
 from itertools import islice
 
 import numpy as np
 import openpyxl
-import pyarrow as pa
+import pandas as pd
 from openpyxl.worksheet.formula import ArrayFormula
 
 from btpinball.core.columns import match_roles
 from btpinball.core.errors import FileFormatError
+from btpinball.core.read_options import Options
+from btpinball.core.table import Column, Table, convert_cells, format_cell, pad_row
 from btpinball.data.parsing.files import check_cell_count, check_expansion
 from btpinball.data.parsing.layout import HEAD_ROW_COUNT, Layout, find_layout, has_time, trim_row
-from btpinball.data.parsing.options import Options
-from btpinball.data.parsing.table import Cells, Table
 
 MAX_SHEET_ROWS = 2**20
 MAX_SHEET_CELLS = 20_000_000
@@ -58,10 +57,10 @@ def find_sheets(content: bytes, options: Options) -> dict[str, Callable[[], Tabl
                 continue
             # A stray cell, in a row with no time, does not widen the table.
             data_rows = [rows[layout.start], *filter(has_time, rows[layout.start :])]
-            width = max(map(len, [layout.headings, *data_rows]))
+            width = max(map(len, [layout.names, *data_rows]))
             first_line = head[layout.start][0]
             load = partial(load_sheet, content, sheet.title, layout, first_line, width)
-            has_close = "close" in match_roles(layout.headings)
+            has_close = "close" in match_roles(layout.names)
             rank = (layout.has_times, sheet.sheet_state == "visible", has_close)
             sheets.append((rank, sheet.title, load))
     if not sheets:
@@ -84,7 +83,7 @@ def iterate_rows(
 
 def load_sheet(content: bytes, title: str, layout: Layout, first_line: int, width: int) -> Table:
     with open_workbook(content, data_only=False) as workbook:
-        rows = {}
+        rows, epoch = {}, np.datetime64(workbook.epoch, "us")
         for line, row in iterate_rows(workbook, title, width):
             if line >= first_line:
                 rows[line] = list(row)
@@ -92,9 +91,9 @@ def load_sheet(content: bytes, title: str, layout: Layout, first_line: int, widt
     if any(is_formula(value) for row in rows.values() for value in row):
         insert_cached_values(content, title, rows)
     lines = list(rows)
-    columns = zip(*rows.values(), strict=True)
-    cells = [Cells(pa.chunked_array([convert_values(values)]), lines) for values in columns]
-    return Table(layout.headings, cells, layout.label_rows)
+    cells = (convert_cells(pd.Index(x, object)) for x in zip(*rows.values(), strict=True))
+    pairs = zip(pad_row(layout.names, width), cells, strict=True)
+    return Table([Column(*pair, lines, epoch=epoch) for pair in pairs], layout.label_rows)
 
 
 def is_formula(value: object) -> bool:
@@ -113,31 +112,3 @@ def insert_cached_values(content: bytes, title: str, rows: dict[int, list[object
                     # A cached empty string has no value either, but has a string type.
                     is_cached = cell.value is not None or cell.data_type != "n"
                     rows[line][index] = cell.value if is_cached else getattr(value, "text", value)
-
-
-def convert_values(values: Sequence[object]) -> pa.Array:
-    """Return a column of numbers or of timestamps as such, and any other as text."""
-    types = set(map(type, values)) - {type(None)}
-    if types and types <= {int, float}:
-        return pa.array(np.array(values, float), from_pandas=True)
-    if types == {datetime}:
-        return pa.array(values, pa.timestamp("us"))
-    texts = (format_exponent(x) if isinstance(x, float) else format_cell(x) for x in values)
-    return pa.array([text or None for text in texts], pa.string())
-
-
-def format_exponent(value: float) -> str:
-    """Write `value` with no decimal mark, so that it reads the same beside text such as "1,5".
-
-    >>> format_exponent(119.38)
-    '11938e-2'
-    """
-    whole, _, fraction = np.format_float_positional(value, trim="-").partition(".")
-    return f"{whole}{fraction}e-{len(fraction)}" if fraction else whole
-
-
-def format_cell(value: object) -> str:
-    if isinstance(value, timedelta):  # a time of day in the format [h]:mm, or 24:00
-        minutes, seconds = divmod(round(value.total_seconds()), 60)
-        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
-    return "" if value is None else str(value)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from btpinball.core.columns import find_column, find_numeric_column, match_roles, normalize_heading
+from btpinball.core.columns import find_column, find_numeric_column, match_roles, normalize_name
 from btpinball.core.errors import DataError, ParameterError
 from btpinball.core.synonyms import SYNONYMS
 
@@ -39,7 +39,7 @@ def test_no_synonym_has_two_roles():
         key
         for role, synonyms in SYNONYMS.items()
         if role != "time"
-        for key in {normalize_heading(synonym) for synonym in synonyms.split()}
+        for key in {normalize_name(synonym) for synonym in synonyms.split()}
     )
     assert [key for key, count in counts.items() if count > 1] == []
 

@@ -6,7 +6,7 @@ import pytest
 
 from btpinball import read_prices
 from btpinball.core.errors import DataWarning, FileFormatError, ParameterError
-from btpinball.data.reader import read_table
+from btpinball.data.prices import load_bars
 
 CLEAN = """\
 Date,Open,High,Low,Close,Volume
@@ -20,6 +20,10 @@ BARS = pd.DataFrame(
     ["open", "high", "low", "close", "volume"],
     float,
 )
+
+
+def read_table(path, **options):
+    return load_bars(path, adjust=False, keep_text=True, **options).bars
 
 
 def assert_bars(frame):
@@ -201,7 +205,7 @@ def test_options_settle_an_ambiguous_file(write_file):
         ({"columns": {"close": "Low", "open": "Low"}}, ParameterError, "two roles"),
         ({"decimal": ","}, FileFormatError, "line 3 has '1210.25'"),
         ({"date_format": "%d/%m/%Y"}, FileFormatError, "line 2 .* does not match"),
-        ({"columns": {"close": "Shut"}}, FileFormatError, "'Shut' is not one of the headings"),
+        ({"columns": {"close": "Shut"}}, FileFormatError, "'Shut' is not one of the columns"),
     ],
 )
 def test_invalid_options(write_file, options, error, cause):
@@ -250,7 +254,7 @@ def test_table_keeps_text_and_needs_no_close(write_file):
     assert frame.columns.tolist() == ["Sales", "0.5", "Region"]
     assert frame["Region"].fillna("none").tolist() == ["NA", "EU", "none"]
     assert read_prices(path, columns={"close": "Sales"}).columns.tolist() == ["close", "0.5"]
-    with pytest.raises(FileFormatError, match="'Revenue' is not one of the headings.*actual="):
+    with pytest.raises(FileFormatError, match="'Revenue' is not one of the columns.*actual="):
         read_table(path, actual="Revenue")
 
 

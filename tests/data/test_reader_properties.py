@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from btpinball import read_prices
 from btpinball.core.errors import DataError, DataWarning
-from btpinball.data.reader import iterate_symbols, read_rows
+from btpinball.data.prices import iterate_prices, open_table
 
 DATE_FORMATS = [
     *["%Y-%m-%d", "%Y.%m.%d", "%Y%m%d", "%d/%m/%Y", "%d.%m.%y", "%m/%d/%Y"],
@@ -147,7 +147,7 @@ def test_corrupt_text_gives_sorted_bars_or_a_data_error(tmp_path_factory, bars, 
     path.write_bytes(text.encode())
     with warnings.catch_warnings(action="ignore", category=DataWarning):
         with suppress(DataError):
-            assert len(read_rows(path).columns)
+            assert len(open_table(path).build_frame().columns)
         with suppress(DataError):
-            for _, result in iterate_symbols(path):
-                assert isinstance(result, DataError) or result.index.is_monotonic_increasing
+            for _, result in iterate_prices(path):
+                assert isinstance(result, DataError) or result.bars.index.is_monotonic_increasing

@@ -5,13 +5,27 @@ import pandas as pd
 import pytest
 
 from btpinball import load_sample, read_prices, read_symbols
-from btpinball.core.errors import DataError, DataWarning, FileFormatError, ParameterError
-from btpinball.data.reader import MultipleSymbolsError, iterate_symbols, read_rows, read_table
+from btpinball.core.errors import (
+    DataError,
+    DataWarning,
+    FileFormatError,
+    MultipleSymbolsError,
+    ParameterError,
+)
+from btpinball.data.prices import iterate_prices, load_bars, load_prices, open_table
 
 # LOW is also a heading. The symbols overlap in only some of their dates.
 FRAMES = {"BRK.B": load_sample("goog")[:30], "LOW": load_sample("ibm")["2004-08-02":][:30]}
 WIDE = pd.concat(FRAMES, axis=1, names=["Ticker", "Price"], sort=True)
 LONG = pd.concat(FRAMES, names=["Symbol"])
+
+
+def read_table(path, **options):
+    return load_bars(path, adjust=False, keep_text=True, **options).bars
+
+
+def read_rows(path, **options):
+    return open_table(path, **options).build_frame()
 
 
 def flatten_headings(template):
@@ -33,7 +47,6 @@ def assert_symbols(path, expected=FRAMES):
 TABLES = {
     "long": LONG,
     "long by date": LONG.sort_index(level="date"),
-    "long with an unknown heading": LONG.rename_axis(["Papier", "date"]),
     "long with no heading": LONG.rename_axis([None, "date"]),
     "dates before symbols": LONG.swaplevel().sort_index(),
     "ticker first": WIDE,
@@ -160,15 +173,17 @@ def test_one_sheet_for_each_symbol(tmp_path):
     [
         ("Papier", ["Acme Corp", "Beta Inc"], 5),
         ("Papier", ["AA", "BB"], 1),
-        (None, ["AA", "BB"], 1),
         ("stock_id", ["007", "12"], 5),
     ],
 )
-def test_symbols_with_no_common_dates(tmp_path, heading, symbols, scale):
+def test_symbols_under_an_unknown_name_are_never_spliced(tmp_path, heading, symbols, scale):
     bars = load_sample("ibm")[:40]
     frames = dict(zip(symbols, [bars[:20], bars[20:] * scale], strict=True))
     pd.concat(frames, names=[heading]).to_csv(path := tmp_path / "long.csv")
-    assert list(read_symbols(path)) == symbols
+    with pytest.raises(FileFormatError, match=f"columns={{'symbol': '{heading}'}}"):
+        read_symbols(path)
+    assert list(read_symbols(path, columns={"symbol": heading})) == symbols
+    assert len(read_prices(path, columns={"symbol": "none"})) == 40
 
 
 def test_segment_labels_are_not_symbols(tmp_path):
@@ -210,7 +225,7 @@ def test_one_invalid_symbol_does_not_stop_the_rest(tmp_path, write_file):
     write_file("date,symbol,close\n2024-01-12,A,oops\n2024-01-12,B,1\n", "long.csv")
     write_file("", "C.csv")
     write_file("date,close\n2024-01-12,1\n", "B.csv")
-    is_error = {x: isinstance(result, DataError) for x, result in iterate_symbols(tmp_path)}
+    is_error = {x: isinstance(result, DataError) for x, result in iterate_prices(tmp_path)}
     assert is_error == {"B": False, "C": True, "A": True, "B (long.csv)": True}
     with pytest.raises(FileFormatError, match="C.csv: the file is empty"):
         read_symbols(tmp_path)

@@ -9,8 +9,13 @@ from itertools import chain
 
 import numpy as np
 
-from btpinball.core.columns import normalize_heading
-from btpinball.core.time_of_day import CLOCK_START_REGEX, Dates, Integers
+from btpinball.core.columns import normalize_name
+from btpinball.core.table import Integers
+from btpinball.core.times.time_of_day import TIME_START_REGEX
+from btpinball.core.times.zones import DatetimeArray
+
+# The dates of a column under each order of their fields, such as "dmy".
+type Candidates = dict[str, DatetimeArray]
 
 # The start of each month's name in English, German, French, Spanish, Portuguese, Italian, Polish
 # and Russian.
@@ -29,7 +34,7 @@ MONTH_PREFIXES = [
     "dec dez dic gru дек",
 ]
 MONTHS = {
-    normalize_heading(prefix): month
+    normalize_name(prefix): month
     for month, prefixes in enumerate(MONTH_PREFIXES, 1)
     for prefix in prefixes.split()
 }
@@ -62,6 +67,7 @@ FIELD_ORDERS = {
     "YM": ["ym"],
     "nY": ["my"],
     "MY": ["my"],
+    "Mn": ["my"],
 }
 MAX_YEARS_AHEAD = 10
 
@@ -73,8 +79,8 @@ def is_time(text: str) -> bool:
         return False
     if number := re.fullmatch(r"-?(\d+)(?:[.,](\d+))?", text):
         return 8 <= len(number[1]) <= 19 and not (number[2] or "").strip("0")
-    clock = CLOCK_START_REGEX.search(text)
-    return bool(split_date(text[: clock.start()] if clock else text)[0])
+    time_start = TIME_START_REGEX.search(text)
+    return bool(split_date(text[: time_start.start()] if time_start else text)[0])
 
 
 @lru_cache(maxsize=2**15)
@@ -98,7 +104,7 @@ def split_date(text: str) -> tuple[str, tuple[int, int, int]]:
             layout += {1: "n", 2: "n", 4: "Y"}.get(len(token), "?")
             fields.append(int(token))
         elif not (fields and FILLER.fullmatch(token.lower())):
-            word = normalize_heading(token)
+            word = normalize_name(token)
             month = MONTHS.get(word[:4]) or MONTHS.get(word[:3], 0)
             if word[:3] not in WEEKDAYS:
                 layout += "M" if month else "?"
@@ -110,35 +116,43 @@ def split_date(text: str) -> tuple[str, tuple[int, int, int]]:
     return layout, (fields[0], fields[1], fields[2] if len(fields) > 2 else 1)
 
 
-def parse_dates(texts: Sequence[str], heading: str, dayfirst: bool | None) -> dict[str, Dates]:
-    """Return the plausible readings of distinct `texts`, in file order, by their order of fields.
+def parse_dates(texts: Sequence[str], header: str, dayfirst: bool | None) -> Candidates:
+    """Parse the distinct `texts`, in file order, under each plausible order of their fields.
 
-    More than one reading means that the column is ambiguous. An invalid date is NaT.
+    More than one candidate means that the column is ambiguous. An invalid date is NaT.
     """
     layouts, fields = zip(*map(split_date, texts), strict=True)
     layout = Counter(filter(None, layouts)).most_common(1)[0][0] if any(layouts) else "Ynn"
     values = np.fromiter(chain.from_iterable(fields), np.int64).reshape(-1, 3).T
     values[:, [other != layout for other in layouts]] = 0
     orders = FIELD_ORDERS[layout]
-    if (stated_order := find_stated_order(heading)) in orders and dayfirst is None:
+    if (stated_order := find_stated_order(header)) in orders and dayfirst is None:
         orders = [stated_order]
     elif dayfirst is not None and "dmy" in orders and "mdy" in orders:
         orders = [order for order in orders if order != ("mdy" if dayfirst else "dmy")]
-    readings = {order: build_dates(values, order, "Y" not in layout) for order in orders}
-    invalid_counts = {order: np.isnat(dates).sum() for order, dates in readings.items()}
-    readings = {x: readings[x] for x in orders if invalid_counts[x] == min(invalid_counts.values())}
-    if "ymd" in readings and len(readings) > 1:
-        readings = settle_year_position(readings, dayfirst)
-    return readings
+    candidates = {order: build_dates(values, order, "Y" not in layout) for order in orders}
+    invalid_counts = {order: np.isnat(dates).sum() for order, dates in candidates.items()}
+    candidates = {
+        x: candidates[x] for x in orders if invalid_counts[x] == min(invalid_counts.values())
+    }
+    if "ymd" in candidates and len(candidates) > 1:
+        candidates = select_year_position(candidates, dayfirst)
+    if len(candidates) > 1:
+        # The other order of a monthly series has only the first twelve days of each January.
+        monthly = {x: y for x, y in candidates.items() if is_monthly(y) and measure_span(y) > 360}
+        return monthly if len(monthly) == 1 else candidates
+    if layout == "Mn" and not is_monthly(candidates["my"]):  # Jan-20 may also be 20 January
+        candidates["my"][:] = np.datetime64("NaT", "D")
+    return candidates
 
 
-def find_stated_order(heading: str) -> str:
-    """Return the order of fields in a heading such as "<DTYYMMDD>", or else ""."""
-    found = re.search(r"(?:yy|mm|dd){3,4}$", normalize_heading(heading))
+def find_stated_order(header: str) -> str:
+    """Return the order of fields in a header such as "<DTYYMMDD>", or else ""."""
+    found = re.search(r"(?:yy|mm|dd){3,4}$", normalize_name(header))
     return "".join(dict.fromkeys(found[0])) if found else ""
 
 
-def build_dates(fields: Integers, order: str, has_short_year: bool) -> Dates:
+def build_dates(fields: Integers, order: str, has_short_year: bool) -> DatetimeArray:
     named = dict(zip(f"{order}d"[:3], fields, strict=True))
     years, months, days = named["y"], named["m"], named["d"]
     is_valid = (months >= 1) & (months <= 12) & (days >= 1)
@@ -162,30 +176,38 @@ def add_centuries(short_years: Integers) -> Integers:
     return np.asarray(years - 100 * (years.max(initial=0) > last_year), np.int64)
 
 
-def settle_year_position(readings: dict[str, Dates], dayfirst: bool | None) -> dict[str, Dates]:
+def select_year_position(candidates: Candidates, dayfirst: bool | None) -> Candidates:
     """Decide whether 24/01/15 starts or ends with its year. Keep both if nothing shows which."""
-    year_first = {"ymd": readings["ymd"]}
-    year_last = {order: dates for order, dates in readings.items() if order != "ymd"}
-    # The wrong reading turns days into years, which spreads the dates over decades.
-    if measure_span(readings["ymd"]) > min(map(measure_span, year_last.values())):
+    year_first = {"ymd": candidates["ymd"]}
+    year_last = {order: dates for order, dates in candidates.items() if order != "ymd"}
+    # The wrong order turns days into years, which spreads the dates over decades.
+    if measure_span(candidates["ymd"]) > min(map(measure_span, year_last.values())):
         return year_last
     for is_plausible in (is_monotonic, is_past):
-        first_is_plausible = is_plausible(readings["ymd"])
+        first_is_plausible = is_plausible(candidates["ymd"])
         if first_is_plausible != any(map(is_plausible, year_last.values())):
             return year_first if first_is_plausible else year_last
-    return readings if dayfirst is None else year_last
+    return candidates if dayfirst is None else year_last
 
 
-def measure_span(dates: Dates) -> int:
+def measure_span(dates: DatetimeArray) -> int:
     days = dates[~np.isnat(dates)].astype(np.int64)
     return int(np.ptp(days)) if len(days) else 0
 
 
-def is_monotonic(dates: Dates) -> bool:
+def is_monthly(dates: DatetimeArray) -> bool:
+    """Return whether most `dates` are one to six months apart, all on the same day of the month."""
+    dates = np.unique(dates[~np.isnat(dates)])
+    months = dates.astype("M8[M]")
+    steps = np.diff(months).astype(np.int64)
+    return len(np.unique(dates - months)) == 1 and len(steps) > 0 and bool(np.median(steps) <= 6)
+
+
+def is_monotonic(dates: DatetimeArray) -> bool:
     steps = np.diff(dates[~np.isnat(dates)].astype(np.int64))
     return bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def is_past(dates: Dates) -> bool:
+def is_past(dates: DatetimeArray) -> bool:
     """Return whether no date is later than next year, which a forecast may reach."""
     return not (dates >= np.datetime64(str(date.today().year + 2))).any()

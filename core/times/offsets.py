@@ -1,4 +1,4 @@
-"""Time zone names, and the zone that reproduces a column's UTC offsets."""
+"""The time zones in a column of text, and the zone that reproduces its UTC offsets."""
 
 import re
 from datetime import UTC, timedelta, timezone, tzinfo
@@ -8,11 +8,17 @@ from zoneinfo import ZoneInfo, available_timezones
 import numpy as np
 import pandas as pd
 
-from btpinball.core.time_of_day import Dates, Integers
+from btpinball.core.table import Integers
+from btpinball.core.times.zones import (
+    DatetimeArray,
+    convert_to_wall_clock,
+    find_skipped_times,
+    localize_times,
+)
 
 # JavaScript and Java write the zone's name after the offset.
 OFFSET = re.compile(r"(?:UTC|GMT)? ?([-+])([01]?\d)(?::?([0-5]\d))?(?: ?[(\[A-Z].*)?", re.ASCII)
-# CST and IST are absent: each stands for several offsets.
+# CST and IST are omitted: each stands for several offsets.
 ABBREVIATIONS = {
     -10: "HST",
     -8: "PST",
@@ -34,8 +40,8 @@ ABBREVIATIONS = {
 }
 OFFSET_HOURS = {name: hours for hours, names in ABBREVIATIONS.items() for name in names.split()}
 ZONE_ALIASES = {"ET": "America/New_York", "CT": "America/Chicago", "PT": "America/Los_Angeles"}
-# An ambiguous abbreviation, the one that settles it in the same column, and its offset then.
-SETTLED_ABBREVIATIONS = {"CST": ("CDT", -6), "IST": ("IDT", 2)}
+# An ambiguous abbreviation, the one that disambiguates it in the same column, and its offset then.
+PAIRED_ABBREVIATIONS = {"CST": ("CDT", -6), "IST": ("IDT", 2)}
 # Among zones that fit equally well, those of large exchanges are preferred.
 EXCHANGE_ZONES = [
     *ZONE_ALIASES.values(),
@@ -58,7 +64,7 @@ class ZoneError(Exception):
 
 
 def resolve_offsets(
-    local: Dates, codes: Integers, names: list[str]
+    local: DatetimeArray, codes: Integers, names: list[str]
 ) -> tuple[Integers, tzinfo | None]:
     """Return the UTC offset of each `local` time, and the zone if they all name the same one.
 
@@ -74,21 +80,16 @@ def resolve_offsets(
         if (offset := zone.utcoffset(None)) is not None:
             offsets[rows] = offset // timedelta(microseconds=1)
             continue
-        # The hour that daylight saving repeats can be told apart only by the order of the rows.
         times = pd.DatetimeIndex(local[rows])
-        order = slice(None, None, 1 if times[0] <= times[-1] else -1)
-        try:
-            zoned = times[order].tz_localize(zone, ambiguous="infer")[order]
-        except ValueError:
-            is_invalid = times.tz_localize(zone, ambiguous="NaT", nonexistent="NaT").isna()
-            row = int(np.flatnonzero(rows)[is_invalid.argmax()])
-            raise ZoneError("a time that daylight saving skips or repeats", row) from None
-        offsets[rows] = compute_offsets(zoned)
+        if (is_skipped := find_skipped_times(times, zone)).any():
+            row = int(np.flatnonzero(rows)[is_skipped.argmax()])
+            raise ZoneError("a time that daylight saving skips", row)
+        offsets[rows] = compute_offsets(localize_times(times, zone))
         named_zone = zone if rows.sum() == is_valid.sum() else None
     return offsets, named_zone
 
 
-def localize_times(local: Dates, offsets: Integers, zone: tzinfo | None) -> pd.DatetimeIndex:
+def apply_offsets(local: DatetimeArray, offsets: Integers, zone: tzinfo | None) -> pd.DatetimeIndex:
     """Return the `local` times in `zone`, or else in a zone that has their `offsets`."""
     instants = pd.DatetimeIndex(local - offsets.view("m8[us]"), tz="UTC")
     is_valid = ~np.isnat(local)
@@ -111,8 +112,8 @@ def parse_zone(text: str, column_names: list[str]) -> tzinfo | None:
     name = text.strip("()[]")
     if name.upper() in OFFSET_HOURS:
         return timezone(timedelta(hours=OFFSET_HOURS[name.upper()]))
-    if name in SETTLED_ABBREVIATIONS:
-        companion, hour_count = SETTLED_ABBREVIATIONS[name]
+    if name in PAIRED_ABBREVIATIONS:
+        companion, hour_count = PAIRED_ABBREVIATIONS[name]
         return timezone(timedelta(hours=hour_count)) if companion in column_names else None
     name = ZONE_ALIASES.get(name, name)
     return ZoneInfo(name) if name in EXCHANGE_ZONES or name in get_zone_names() else None
@@ -120,7 +121,7 @@ def parse_zone(text: str, column_names: list[str]) -> tzinfo | None:
 
 def compute_offsets(times: pd.DatetimeIndex) -> Integers:
     """Return the UTC offset of each of the zoned `times`, in microseconds."""
-    difference = np.asarray(times.tz_localize(None) - times.tz_convert(None), "m8[us]")
+    difference = convert_to_wall_clock(times) - times.to_numpy("datetime64[us]")
     return difference.view(np.int64)
 
 

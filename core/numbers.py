@@ -6,14 +6,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from btpinball.core.arrays import FloatArray
 from btpinball.core.synonyms import CURRENCY_CODES
-from btpinball.data.parsing.table import (
-    Cells,
+from btpinball.core.table import (
+    SAMPLE_SIZE,
+    Column,
     Mask,
+    convert_to_arrow,
     is_formula_text,
     match_pattern,
     try_cast,
@@ -22,7 +25,7 @@ from btpinball.data.parsing.table import (
 # Every pattern here is valid both for `re` and for Arrow's RE2.
 OTHER_MARK = {".": ",", ",": "."}
 # The last alternative is a spreadsheet error in any language: #N/A, #DIV/0!, #WERT!.
-ABSENT = r"(?i:|-+|–|—|\.|n/?a|n\.a\.|n/?d|<na>|nan|null|none|#[^#\d\s].*)"
+MISSING = r"(?i:|-+|–|—|\.|n/?a|n\.a\.|n/?d|<na>|nan|null|none|#[^#\d\s].*)"
 SPACE = "[ \t\xa0\u2009\u202f]"
 # Ł is the £ of a Windows-1252 file that was detected as Windows-1250.
 CURRENCY_SIGN = "(?:[A-Z]{0,2}\\$|[Ł¢-¥₠-⃀￥])"
@@ -60,23 +63,23 @@ GROUPED_PATTERNS = {
     for mark, other in OTHER_MARK.items()
 }
 NUMBER_REGEXES = {mark: re.compile(x, re.ASCII) for mark, x in NUMBER_PATTERNS.items()}
-ABSENT_REGEX = re.compile(ABSENT)
+MISSING_REGEX = re.compile(MISSING)
 
 
 @dataclass
 class Numbers:
-    """A column's numbers, with NaN where a cell is absent or invalid.
+    """A column's numbers, with NaN where a cell is missing or invalid.
 
     `is_invalid` marks the cells of text. It is None where every cell is a plain number or empty.
     """
 
-    values: FloatArray
+    values: NDArray[np.float64]
     is_invalid: Mask | None = None
     has_affixes: bool = False  # such as a currency, a multiplier or a percent sign
 
 
-def is_absent(text: str) -> bool:
-    return bool(ABSENT_REGEX.fullmatch(text.strip()))
+def is_missing(text: str) -> bool:
+    return bool(MISSING_REGEX.fullmatch(text.strip()))
 
 
 def is_number(text: str, marks: str = ".,") -> bool:
@@ -85,24 +88,22 @@ def is_number(text: str, marks: str = ".,") -> bool:
     return bool(NUMBER_REGEXES[marks[0]].match(text) or NUMBER_REGEXES[marks[-1]].match(text))
 
 
-def is_numeric(cells: Cells) -> bool:
-    """Return whether `cells` has values, and is not mostly text."""
-    return not is_mostly_text(cells) and cells.array.null_count < len(cells.array)
+def is_numeric(column: Column) -> bool:
+    """Return whether `column` has values, and is not mostly text."""
+    return not is_mostly_text(column) and bool(column.sample)
 
 
-def has_fractions(cells: Cells) -> bool:
-    """Return whether the sample of `cells` has a number such as 12.5: no name or time of day."""
-    return any(
-        re.search(r"[1-9]\d*[.,]\d*[1-9]", text) and is_number(text) for text in cells.sample
-    )
+def has_fractions(column: Column) -> bool:
+    """Return whether `column` has a number such as 12.5, which is no name and no time of day."""
+    return any(re.search(r"[1-9]\d*[.,]\d*[1-9]", x) and is_number(x) for x in column.sample)
 
 
-def is_mostly_text(cells: Cells) -> bool:
-    """Return whether the sample of `cells` has more text than numbers and formulas."""
-    if not cells.is_text:
-        return bool(pa.types.is_timestamp(cells.array.type))
-    others = [text for text in cells.sample if not (is_number(text) or is_formula_text(text))]
-    return sum(not is_absent(text) for text in others) > len(cells.sample) - len(others)
+def is_mostly_text(column: Column) -> bool:
+    """Return whether `column` holds timestamps, or more text than numbers and formulas."""
+    if column.dtype_kind in "fiub" or not column.is_text:
+        return isinstance(column.values, pd.DatetimeIndex)
+    others = [text for text in column.sample if not (is_number(text) or is_formula_text(text))]
+    return sum(not is_missing(text) for text in others) > len(column.sample) - len(others)
 
 
 def find_required_mark(text: str) -> str | None:
@@ -111,34 +112,36 @@ def find_required_mark(text: str) -> str | None:
     return marks[0] if len(marks) == 1 else None
 
 
-def detect_decimal_mark(columns: Iterable[Cells]) -> str | None:
+def detect_decimal_mark(columns: Iterable[Column], *, reads_all_rows: bool) -> str | None:
     """Return the decimal mark that `columns` require, or None where every cell reads both ways."""
-    text_columns = [cells for cells in columns if cells.is_text]
-    texts = (text or "" for cells in text_columns for text in cells.array.slice(0, 3).to_pylist())
-    if votes := Counter(filter(None, (find_required_mark(text.strip()) for text in texts))):
-        return votes.most_common(1)[0][0]
-    for chunk in (chunk for cells in text_columns for chunk in cells.array.chunks):
-        marked = chunk.filter(pc.match_substring_regex(chunk, "[.,]")).unique()
-        marks = (find_required_mark(text.strip()) for text in marked.to_pylist())
-        if mark := next(filter(None, marks), None):
-            return mark
+    text_columns = [column for column in columns if column.is_text]
+    for size in (3, SAMPLE_SIZE):
+        texts = (text for column in text_columns for text in column.sample[:size])
+        if votes := Counter(filter(None, map(find_required_mark, texts))):
+            return votes.most_common(1)[0][0]
+    for column in text_columns if reads_all_rows else ():
+        for chunk in column.values.chunks:
+            marked = chunk.filter(pc.match_substring_regex(chunk, "[.,]")).unique()
+            marks = (find_required_mark(text.strip()) for text in marked.to_pylist())
+            if mark := next(filter(None, marks), None):
+                return mark
     return None
 
 
-def parse_numbers(cells: Cells, mark: str) -> Numbers:
-    """Parse `cells`, whose decimal mark is `mark`."""
-    if not cells.is_text:
-        return Numbers(np.asarray(cells.array, np.float64))
-    if mark == "." and (plain := try_cast(cells.array, pa.float64())) is not None:
+def parse_numbers(column: Column, mark: str) -> Numbers:
+    """Parse `column`, whose decimal mark is `mark`."""
+    if isinstance(column.values, np.ndarray):
+        return Numbers(column.values.astype(np.float64, copy=False))
+    if mark == "." and column.is_text and (plain := try_cast(column.values, pa.float64())):
         return Numbers(np.asarray(plain))
-    texts = pc.utf8_trim_whitespace(cells.array)
-    is_grouped = all(re.match(GROUPED_PATTERNS[mark], text) for text in cells.sample)
+    texts = pc.utf8_trim_whitespace(convert_to_arrow(column.values))
+    is_grouped = all(re.match(GROUPED_PATTERNS[mark], text) for text in column.sample)
     if not (is_grouped and (is_valid := match_pattern(texts, GROUPED_PATTERNS[mark])).all()):
         is_valid = match_pattern(texts, NUMBER_PATTERNS[mark])
     is_invalid = np.zeros(len(texts), bool)
     if not is_valid.all():
         others = texts.filter(~is_valid).fill_null("")
-        is_invalid[~is_valid] = ~match_pattern(others, f"^{ABSENT}$")
+        is_invalid[~is_valid] = ~match_pattern(others, f"^{MISSING}$")
         texts = pc.if_else(is_valid, texts, None)
     texts = pc.replace_substring(texts, OTHER_MARK[mark], "")
     if mark == ",":
