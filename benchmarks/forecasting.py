@@ -17,7 +17,7 @@ FIRST_SCORED_BAR = 1000
 DAILY_REFIT_BARS, INTRADAY_REFIT_BARS = 250, 1000
 HISTORY_BARS = 250
 EWMA_DECAY = 0.94
-SLOT_PRIOR_BARS = 5  # a time of day's mean move is shrunk towards the overall mean
+SLOT_PRIOR_BARS = 5  # Each time of day's mean move is shrunk towards the overall mean.
 BAND = [0.05, 0.95]
 QUANTILES = [*BAND, 0.01]
 BASELINE = "GARCH-t"
@@ -63,7 +63,7 @@ def forecast_garch(
     forecasts = np.full((len(bars), len(quantiles)), np.nan)
     for start in range(FIRST_SCORED_BAR, len(bars), refit_bars):
         stop = min(start + refit_bars, len(bars))
-        scales = np.full(len(bars), returns[:start].std())  # the optimiser needs unit variance
+        scales = np.full(len(bars), returns[:start].std())  # The optimizer needs unit variance.
         if is_seasonal:
             scales *= estimate_time_of_day_factors(returns, start)
         # scaled[i] is the return of bar i + 1, so the forecast made there is for bar i + 2.
@@ -156,7 +156,7 @@ def load_other_series():
 
 def load_intraday_series():
     return {
-        "EUR/USD, hourly": EURUSD.rename(columns=str.lower),  # installed with backtesting.py
+        "EUR/USD, hourly": EURUSD.rename(columns=str.lower),  # backtesting.py installs it.
         "simulated stock, 30 minutes": simulate_sessions(
             6, day_count=750, bar_minutes=30, hours=(9.5, 16)
         ),

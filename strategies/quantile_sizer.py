@@ -76,7 +76,7 @@ class QuantileSizer(bt.Sizer):
         check_fraction("budget", self.p.budget, inclusive=False)
         check_flag("fractional", self.p.fractional)
         self._line = None if self.p.forecast is None else _resolve_forecast(self.p.forecast)
-        self._forecast_feed: Feed = None  # the feed that `_line` forecasts
+        self._forecast_feed: Feed = None  # The feed that `_line` forecasts.
         self._lines_by_side: dict[tuple[Feed, int], list[Line]] = {}
         self._issued_warnings: set[str] = set()
 
@@ -142,7 +142,7 @@ class QuantileSizer(bt.Sizer):
                 and metadata.is_ahead
                 and metadata.actual is feed.close
             ]
-        if self._forecast_feed is None:  # a user's own line may be on a feed of forecasts
+        if self._forecast_feed is None:  # A user's line may be on a separate feed of forecasts.
             self._forecast_feed = (
                 get_feed(self._line) if get_forecast_metadata(self._line) else feed
             )

@@ -47,7 +47,8 @@ def _interpolate_quantile(window: FloatArray, quantile: float) -> float:
     position = quantile * (len(window) - 1)
     index = int(position)
     low: float = window[index]
-    if position == index or window[index + 1] == low:  # infinity would otherwise give NaN
+    # Interpolating between two infinities would give NaN.
+    if position == index or window[index + 1] == low:
         return low
     high: float = window[index + 1]
     return low + (high - low) * (position - index)
@@ -68,7 +69,7 @@ def fill_quantiles(
     results: FloatArray, window: FloatArray, values: FloatArray, quantiles: FloatArray
 ) -> None:
     """Write a row per quantile, and a column per full window. `window` is the first one, sorted."""
-    offset = results.shape[1] - len(values)  # results and values end on the same bar
+    offset = results.shape[1] - len(values)  # `results` and `values` end on the same bar.
     for end in range(len(window) - 1, len(values)):
         if end >= len(window):
             _replace_value(window, values[end - len(window)], values[end])

@@ -22,10 +22,10 @@ from btpinball.scoring.kernels.quantiles import compute_quantile_step, sort_pres
 from btpinball.scoring.kernels.volatility import HALT_BARS, MAX_PRICE, MIN_SIZE, WARMUP_BARS
 
 CURRENT, CHECKPOINT = 0, 1
-LOGISTIC_SCALE = 0.7  # in widths: multiples start at the quantiles of this logistic distribution
+LOGISTIC_SCALE = 0.7  # Multiples start at the quantiles of a logistic distribution of this scale.
 LEARNING_RATE = 0.0005
-EXCESS_PRIOR = 50  # the initial excess has the weight of this many breaches
-MAX_EXCESS = 10.0  # in widths: the most that one breach adds to the expected shortfall
+EXCESS_PRIOR = 50  # The initial excess has the weight of this many breaches.
+MAX_EXCESS = 10.0  # One breach counts as an excess of at most this many widths.
 
 type Bars = FloatArray | tuple[float]
 
@@ -33,8 +33,8 @@ FORECASTER_STATE = np.dtype(
     [
         ("volatility", volatility.VOLATILITY_STATE),
         ("seasonal", seasonality.SEASONAL_STATE),
-        ("ring_index", "i8"),  # of the oldest bar in the ring buffers
-        ("value_sum", "f8"),  # over the ring buffer
+        ("ring_index", "i8"),  # The index of the oldest bar in the ring buffers.
+        ("value_sum", "f8"),  # This sum and the next cover the ring buffer.
         ("variance_sum", "f8"),
         ("tables", seasonality.SEASONAL_TABLES),
     ],
@@ -52,9 +52,9 @@ TAIL_STATE = np.dtype(
 RECENT_BAR = np.dtype(
     [
         ("value", "f8"),
-        ("variance", "f8"),  # the square of the seasonal factor that applied to the bar
+        ("variance", "f8"),  # The square of the seasonal factor that applied to the bar.
         ("day_index", "i8"),
-        ("width", "f8"),  # of the forecasts made at the bar
+        ("width", "f8"),  # The width of the forecasts made at the bar.
     ]
 )
 
@@ -62,10 +62,10 @@ RECENT_BAR = np.dtype(
 class ForecasterArrays(NamedTuple):
     """The leading arguments of `forecast_bars` and `forecast_bar`."""
 
-    states: RecordArray  # copy
-    tails: RecordArray  # copy, quantile
-    recent_bars: RecordArray  # copy, ring index
-    recent_forecasts: FloatArray  # copy, ring index, quantile; not sorted
+    states: RecordArray  # Axis: copy.
+    tails: RecordArray  # Axes: copy, quantile.
+    recent_bars: RecordArray  # Axes: copy, ring index.
+    recent_forecasts: FloatArray  # Axes: copy, ring index, quantile. The values may cross.
 
 
 def create_forecaster_arrays(
@@ -122,7 +122,7 @@ def update_recent_bars(state: Record, recent_bars: RecordArray, value: float) ->
     state.value_sum += value - oldest.value
     state.variance_sum += variance - oldest.variance
     oldest.value, oldest.variance = value, variance
-    if state.ring_index == 0:  # discard the rounding error once in each pass over the ring buffer
+    if state.ring_index == 0:  # Recompute the sums once per cycle, to discard their rounding error.
         state.value_sum = state.variance_sum = 0.0
         for index in range(horizon):
             state.value_sum += recent_bars[CURRENT, index].value
@@ -176,7 +176,7 @@ def forecast_bars(
     state, horizon = states[CURRENT], recent_bars.shape[1]
     for bar in range(len(close)):
         value, column = close[bar], output.shape[1] - len(close) + bar
-        if not abs(value) < MAX_PRICE:  # a missing close changes no state
+        if not abs(value) < MAX_PRICE:  # A missing close changes no state.
             for index in range(len(output)):
                 output[index, column] = output[index, column - 1]
             continue

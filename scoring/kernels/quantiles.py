@@ -5,7 +5,7 @@ from math import isnan
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.kernels.compilation import compile_inline
 
-MIN_DENSITY = 0.001  # bounds the step after one breach of an extreme quantile
+MIN_DENSITY = 0.001  # This bounds the step after one breach of an extreme quantile.
 
 
 @compile_inline

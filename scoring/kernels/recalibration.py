@@ -17,12 +17,12 @@ from btpinball.scoring.kernels.compilation import (
 )
 from btpinball.scoring.kernels.quantiles import compute_quantile_step, sort_present_values
 
-WARMUP_BARS = 20  # with both values
+WARMUP_BARS = 20  # Learning starts after this many bars with a forecast and an outcome.
 LEARNING_GAIN, LEARNING_PRIOR, MIN_LEARNING_RATE = 0.3, 100, 0.0003
 SCALE_RATE = 0.06
-MAX_ERROR_RATIO = 6.0  # an error counts as at most this many average errors
+MAX_ERROR_RATIO = 6.0  # An error counts as at most this many average errors.
 EVIDENCE_DECAY = 0.999
-MIN_SQUARED_Z = 2.0  # below this, the breach count is taken for chance and nothing is corrected
+MIN_SQUARED_Z = 2.0  # No correction applies while the breach count's squared z-score is below this.
 
 RECALIBRATION_STATE = np.dtype(
     [
@@ -32,7 +32,7 @@ RECALIBRATION_STATE = np.dtype(
         ("offset", "f8"),  # b
         ("breach_deficit", "f8"),  # D
         ("deficit_variance", "f8"),  # V
-        ("ring_index", "i8"),  # of the next bar in the ring buffer
+        ("ring_index", "i8"),  # The index of the next bar in the ring buffer.
     ]
 )
 CORRECTION = np.dtype([("full", "f8"), ("shrunk", "f8")])  # b·u, and λ·b·u

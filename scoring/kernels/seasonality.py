@@ -12,14 +12,15 @@ import numpy as np
 
 from btpinball.scoring.kernels.compilation import Record, RecordArray, compile_inline
 
-HOUR, DAY, WEEK = 60, 1440, 10080  # in minutes
+HOUR, DAY, WEEK = 60, 1440, 10080  # All times in this module are in minutes.
 MAX_INTRADAY_GAP = 20 * HOUR
-MIN_SESSION_GAP, MIN_SESSION_GAP_RATIO = 3 * HOUR, 4  # to the gap before it
-OPEN_TOLERANCE = 10  # minutes by which a session's first bar may differ from the usual time
+# A gap opens a session if it exceeds MIN_SESSION_GAP, and this ratio to the previous gap.
+MIN_SESSION_GAP, MIN_SESSION_GAP_RATIO = 3 * HOUR, 4
+OPEN_TOLERANCE = 10  # A session's first bar may differ from the usual time by this many minutes.
 MAX_OPEN_VOTES = 10
-FACTOR_DECAY = 0.05  # keeps the three tables from drifting in opposite directions
+FACTOR_DECAY = 0.05  # This keeps the three tables from drifting in opposite directions.
 MAX_LOG_FACTOR, MAX_LOG_CORRECTION = 3.0, 1.0
-BAND_WIDTHS = 2.06  # the half-width of a 90% band of the logistic distribution
+BAND_WIDTHS = 2.06  # The half-width of a 90% band of the logistic distribution.
 HORIZON_FACTOR_RATE = 0.5
 
 # A slot learns at the rate max(floor, 1 / (count + prior)). These are (prior, floor).
@@ -37,9 +38,9 @@ SEASONAL_STATE = np.dtype(
     [
         ("last_minute", "f8"),
         ("last_gap", "f8"),
-        ("open_minute", "f8"),  # the time of a session's first bar, less the shift
-        ("open_votes", "i8"),  # recent sessions that agree with open_minute, less those that don't
-        ("shift", "f8"),  # daylight saving, in minutes
+        ("open_minute", "f8"),  # The usual time of a session's first bar, minus `shift`.
+        ("open_votes", "i8"),  # Recent sessions that match `open_minute`, minus those that do not.
+        ("shift", "f8"),  # The daylight-saving offset.
         ("has_time", "?"),
         ("is_intraday", "?"),
         ("hour_index", "i8"),

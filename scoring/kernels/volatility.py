@@ -10,19 +10,20 @@ import numpy as np
 
 from btpinball.scoring.kernels.compilation import Record, RecordArray, compile_inline
 
-WARMUP_BARS = 20  # bars that moved
-FAST_RATE, MEDIUM_RATE, SLOW_RATE, TREND_RATE = 0.7, 0.06, 0.002, 0.15  # of the moving averages
+WARMUP_BARS = 20  # The first forecast needs this many bars in which the price moved.
+# The update rates of the exponential moving averages.
+FAST_RATE, MEDIUM_RATE, SLOW_RATE, TREND_RATE = 0.7, 0.06, 0.002, 0.15
 WEIGHT_LEARNING_RATE = 0.03
-MOVE_DISCOUNT = 0.3  # gaps and one-way bars say less about the next bar than retraced ranges
-MAX_SIZE_RATIO = 6.0  # a bar counts as at most this many average bars
-MAX_LOG_ADJUSTMENT = 1.0  # bounds log(expected size / medium average)
-MIN_UNIT_RANGES = 10.0  # a price within this many ranges of zero is no base for a return
-HALT_BARS = 50  # a longer interval between moves is a trading halt, from which nothing is learned
-MIN_SIZE, MAX_PRICE = 1e-100, 1e100  # between these, no ratio of prices overflows or underflows
+MOVE_DISCOUNT = 0.3  # Gaps and one-way bars predict less volatility than retraced ranges.
+MAX_SIZE_RATIO = 6.0  # A bar counts as at most this many average bars.
+MAX_LOG_ADJUSTMENT = 1.0  # This bounds log(expected size / medium average).
+MIN_UNIT_RANGES = 10.0  # A move is divided by at least this many ranges, for prices near zero.
+HALT_BARS = 50  # A longer interval between moves is a trading halt, which updates no estimate.
+MIN_SIZE, MAX_PRICE = 1e-100, 1e100  # Between these, no ratio of prices overflows or underflows.
 
 VOLATILITY_STATE = np.dtype(
     [
-        ("is_return", "i8"),  # whether each value is a move, not a price
+        ("is_return", "i8"),  # Whether each value is a move, not a price.
         ("last_high", "f8"),
         ("last_low", "f8"),
         ("last_close", "f8"),

@@ -11,7 +11,7 @@ from support import MODES, assert_close, generate_bars, record_indicator, record
 def test_share_below_with_missing_bars_left_out(mode):
     bars = generate_bars(400)
     bars.iloc[[5, 300, 301], 0] = bars.iloc[320, 3] = np.nan
-    bars.iloc[330, [0, 3]] = 100  # a tie is not below
+    bars.iloc[330, [0, 3]] = 100  # A tie does not count as below.
     below = (bars.close < bars.open).astype(float).where((bars.close - bars.open).notna())
     expected = below.rolling(250, min_periods=1).mean()
     assert_close(

@@ -128,7 +128,7 @@ def test_kernels_run_in_forked_workers():
         def compute_last_rank(value):
             return btpinball.rolling_rank(btpinball.pinball_loss([2, value], 0), 2)[-1]
 
-        btpinball.pinball_loss(1, 2)  # one kernel is inherited, and the other is loaded afterwards
+        btpinball.pinball_loss(1, 2)  # Workers inherit this kernel, and load the rank's themselves.
         with multiprocessing.get_context("fork").Pool(2) as pool:
             print(*pool.map(compute_last_rank, [1, 3]))
     """

@@ -47,7 +47,7 @@ def generate_garch_returns(count, seed):
 
 
 SESSIONS = generate_sessions(600)
-INTRADAY = SESSIONS["2019-02-25":"2019-03-22"]  # the clocks change on 10 March
+INTRADAY = SESSIONS["2019-02-25":"2019-03-22"]  # Daylight saving starts on 10 March.
 RETURNS = generate_garch_returns(40_000, seed=0)
 
 

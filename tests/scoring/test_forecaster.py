@@ -16,7 +16,7 @@ from btpinball import load_sample
 from btpinball.scoring.forecaster import Forecaster
 
 NAN, INF = math.nan, math.inf
-SECONDS, HIGH, LOW, CLOSE = range(4)  # the columns of an array of bars
+SECONDS, HIGH, LOW, CLOSE = range(4)  # The columns of an array of bars.
 QUANTILES = [0.05, 0.5, 0.95]
 
 

@@ -97,7 +97,7 @@ def test_series_of_several_tiles_match_the_definition_in_both_modes(length, miss
 
 def test_a_long_series_needs_no_full_size_temporary():
     actual, predicted = np.random.default_rng(0).normal(size=(2, 1_000_000))
-    rolling_quantile_loss(actual[:20], predicted[:20])  # loading the kernel allocates
+    rolling_quantile_loss(actual[:20], predicted[:20])  # Loading the kernel allocates memory.
     tracemalloc.start()
     line = rolling_quantile_loss(actual, predicted, relative=True)
     peak = tracemalloc.get_traced_memory()[1]

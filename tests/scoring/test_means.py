@@ -26,7 +26,7 @@ def test_mean_matches_pandas_in_both_modes(bars, length):
 def test_equal_windows_have_equal_means(length):
     period = 97
     series = np.tile(np.random.default_rng(0).lognormal(size=period), 60)
-    series[-1] = np.nan  # sends the last tile down the path that counts values
+    series[-1] = np.nan  # The last tile then has to count its values.
     means = RollingMean(length).whole(series)[0][length - 1 : -1]
     np.testing.assert_array_equal(means[period:], means[:-period])
 
