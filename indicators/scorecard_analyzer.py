@@ -14,9 +14,10 @@ from btpinball.engine.adapter.inputs import get_feed
 from btpinball.engine.adapter.introspection import get_feed_name
 from btpinball.indicators.quantile_loss import QuantileLoss
 from btpinball.scoring.calculation import Calculation
-from btpinball.scoring.panel import build_panel
-from btpinball.scoring.quantile_scores import find_crossed_rows
-from btpinball.scoring.scorecard import build_scorecard
+from btpinball.scoring.evaluation.evaluator import find_crossed_rows
+from btpinball.scoring.evaluation.panel import build_panel
+from btpinball.scoring.evaluation.table import Forecast, ForecastTable
+from btpinball.scoring.scorecard import select_scorecard
 
 
 class Scorecard(bt.Analyzer):
@@ -57,10 +58,10 @@ class Scorecard(bt.Analyzer):
                 label += f" on {name}"
             label_counts[label] += 1
             suffix = f" #{label_counts[label]}" if label_counts[label] > 1 else ""
-            self.rets[label + suffix] = _score_loss(loss, losses)
+            self.rets[label + suffix] = _score_loss(label + suffix, loss, losses)
 
     def print(self, *_: object, **__: object) -> None:
-        # backtrader's implementation prints the tables' headings and none of their values.
+        # backtrader's implementation prints the tables' column names and none of their values.
         if self.rets:
             print(pd.concat(self.rets).to_string())
 
@@ -113,21 +114,14 @@ def _count_crossed_bars(loss: QuantileLoss, losses: list[QuantileLoss], bar_coun
     return len(find_crossed_rows(forecasts)[0])
 
 
-def _score_loss(loss: QuantileLoss, losses: list[QuantileLoss]) -> pd.DataFrame:
+def _score_loss(label: str, loss: QuantileLoss, losses: list[QuantileLoss]) -> pd.DataFrame:
     actual, predicted = _get_recorded_inputs(loss)
     panel, _ = build_panel(len(actual), horizon=loss.p.horizon)
-    forecasts = {float(loss.p.quantile): predicted}
-    index = pd.Index(list(forecasts), name="quantile")
-    table = build_scorecard(
-        panel,
-        panel.group_rows(),
-        actual,
-        forecasts,
-        {},
-        index,
-        relative=loss.p.relative,
-        has_horizon=loss.p.horizon > 1,
-    )
+    forecast = Forecast(label, predicted, is_external=True)
+    table = ForecastTable(panel, actual, {label: {float(loss.p.quantile): forecast}})
+    has_horizon = loss.p.horizon > 1 or "horizon" in loss.explicit_params
+    table.apply_options(has_horizon=has_horizon, relative=loss.p.relative)
+    scores = select_scorecard(table)
     if _has_explicit_forecast(loss):
-        table["crossed"] = _count_crossed_bars(loss, losses, len(actual))
-    return table
+        scores["crossed"] = _count_crossed_bars(loss, losses, len(actual))
+    return scores

@@ -22,15 +22,15 @@ def split_quantile_columns(name: str, forecasts: object) -> tuple[list[Any], lis
         )
     time_columns = find_row_labels(frame).time_columns
     columns = [frame.iloc[:, x] for x in range(frame.shape[1]) if x not in time_columns]
-    quantiles = [_parse_heading(name, column.name) for column in columns]
+    quantiles = [_parse_column_name(name, column.name) for column in columns]
     # The RangeIndex of a converted frame is not the user's, and must not be compared.
     return quantiles, [x if frame is forecasts else x.to_numpy() for x in columns]
 
 
-def _parse_heading(name: str, heading: object) -> float:
+def _parse_column_name(name: str, column_name: object) -> float:
     with suppress(ValueError):
-        return float(str(heading))
+        return float(str(column_name))
     raise DataError(
-        f"column {heading!r} of {name} is not a quantile: use headings such as 0.05, or pass "
+        f"column {column_name!r} of {name} is not a quantile: use names such as 0.05, or pass "
         "a mapping such as {0.05: column}"
     )

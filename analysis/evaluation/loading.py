@@ -1,60 +1,62 @@
-"""A user's file or frame of forecasts as a pandas frame, and the panel of its rows."""
+"""A user's file or frame as a pandas frame: its actual, its columns and the panel of its rows."""
 
-import os
 from collections.abc import Hashable, Sequence
-from typing import Unpack
 
-import numpy as np
 import pandas as pd
 
-from btpinball.analysis.evaluation.columns import (
-    ColumnsByQuantile,
+from btpinball.analysis.evaluation.columns import has_forecast_columns
+from btpinball.core.arrays import FloatArray, convert_to_floats
+from btpinball.core.columns import (
+    find_column,
+    format_names,
+    match_name,
+    match_roles,
+    normalize_heading,
+)
+from btpinball.core.errors import DataError, Parameter
+from btpinball.core.frames import find_row_labels
+from btpinball.core.synonyms import SYNONYMS
+from btpinball.core.validation import check_count
+from btpinball.data.prices import ReadOptions, load_bars, open_table
+from btpinball.scoring.evaluation.grouping import Segments
+from btpinball.scoring.evaluation.labels import (
+    CUTOFF_NAME,
+    build_labelled_panel,
+    convert_to_horizons,
     find_optional_column,
-    find_quantile_columns,
-    get_labels,
-    get_numbers,
-    resolve_column,
 )
-from btpinball.analysis.evaluation.segments import Segments, format_segment
-from btpinball.core.errors import DataError, Parameter, ParameterError
-from btpinball.core.frames import (
-    MultipleSeriesError,
-    convert_to_bars,
-    convert_to_pandas,
-    find_row_labels,
-)
-from btpinball.core.timestamps import parse_timestamps
-from btpinball.core.validation import check_count, check_names
-from btpinball.scoring.panel import Integers, Panel, RowSelection, build_panel
-from btpinball.scoring.timing_checks import MAX_EXAMINED_ROWS, detect_window_length
-lazy from btpinball.data.reader import MultipleSymbolsError, ReadOptions, read_rows, read_table
+from btpinball.scoring.evaluation.panel import Integers, Panel, RowSelection
 
-CUTOFF_HEADING = "cutoff"
-HORIZON_HEADING = "horizon"
+HORIZON_NAME = "horizon"
+TARGET_NAMES = SYNONYMS["actual"].split()  # y, actual and the like, which need not be prices
 
 
 def load_frame(
-    table: object,
-    actual: str | None,
-    has_series: bool,
-    has_forecasts: bool,
-    **options: Unpack[ReadOptions],
+    source: object, actual: str | None, has_series: bool, has_forecasts: bool, options: ReadOptions
 ) -> pd.DataFrame:
-    """Read a path, or convert a frame of any library."""
-    if options:
-        check_names("evaluate_forecasts", options, ReadOptions.__annotations__)
-    if isinstance(table, str | os.PathLike):
-        frame = (
-            read_rows(table, **options)
-            if has_series
-            else _read_file(table, actual, has_forecasts, **options)
-        )
-    elif not isinstance(converted := convert_to_pandas(table), pd.DataFrame):
-        raise TypeError(f"table must be a path or a DataFrame, got {type(table).__name__}")
-    elif options:
-        raise ParameterError(t"{Parameter(next(iter(options)))} applies to a file, not to a frame")
+    """Read one symbol's prices as validated bars, and any other table as the rows that it has."""
+    table = open_table(source, **options)
+    names = table.column_names
+    is_long = has_series or any(match_name(x, names) for x in (CUTOFF_NAME, HORIZON_NAME))
+    default_actual = _find_default_actual(names)
+    # Without forecasts or an actual, a table with no close may be a wide table of prices.
+    has_prices = bool(options.get("columns") or options.get("symbol")) or (
+        not (actual or has_forecasts or has_forecast_columns(names))
+        if default_actual is None
+        else not is_target_name(default_actual)
+    )
+    if is_long or not has_prices:
+        frame = table.build_frame()
     else:
-        frame = convert_to_bars(converted) if converted.columns.nlevels > 1 else converted
+        try:
+            frame = load_bars(table, adjust=False, actual=actual, keep_text=True).bars
+        except DataError as error:
+            try:
+                frame = table.build_frame()
+            except DataError:
+                raise error from None
+            if default_actual is None or _is_one_dated_series(frame):
+                raise
     if frame.columns.has_duplicates:
         name = frame.columns[frame.columns.duplicated()][0]
         raise DataError(f"the table has two columns called {name!r}: drop or rename one")
@@ -63,126 +65,88 @@ def load_frame(
     return frame
 
 
-def _read_file(
-    path: str | os.PathLike[str],
-    actual: str | None,
-    has_forecasts: bool,
-    **options: Unpack[ReadOptions],
-) -> pd.DataFrame:
-    """Read one series as validated bars, and a long table of forecasts as the rows that it has."""
+def _is_one_dated_series(frame: pd.DataFrame) -> bool:
+    labels = find_row_labels(frame)
+    is_long = labels.symbols is not None and labels.symbols.nunique() > 1
+    is_long |= find_optional_column(frame, CUTOFF_NAME) is not None
+    return not (is_long or labels.times is None or labels.times.dtype.kind in "iu")
+
+
+def is_target_name(name: Hashable) -> bool:
+    return normalize_heading(str(name)) in TARGET_NAMES
+
+
+def _find_default_actual(names: Sequence[Hashable]) -> Hashable | None:
+    if "y" in names and not {"ds", "unique_id"}.isdisjoint(names):  # a close there is a feature
+        return "y"
+    if indexes := match_roles(names).get("close"):
+        return names[indexes[0]]
+    return next(filter(is_target_name, names), None)
+
+
+def find_actual_column(frame: pd.DataFrame, actual: str | None) -> Hashable:
+    """Return the column that holds the outcomes."""
+    if actual is not None:
+        return resolve_column(frame, actual)
+    if (column := _find_default_actual(list(frame.columns))) is None:
+        raise DataError(
+            t"the forecasts have no actual values to be scored against, among "
+            t"{format_names(frame.columns)}: add a column called y, or name one with "
+            t"{Parameter('actual', ...)}"
+        )
+    return column
+
+
+def resolve_column(frame: pd.DataFrame, name: Hashable) -> Hashable:
+    """Return the column or index level that a user means by `name`."""
+    if name in frame.columns:
+        return name
+    return find_optional_column(frame, str(name)) or find_column(frame, str(name))
+
+
+def get_labels(frame: pd.DataFrame, name: Hashable) -> pd.Index:
+    """Return the values of a column or an index level."""
+    name = resolve_column(frame, name)
+    if name in frame.columns:
+        labels: pd.Index = pd.Index(frame[name], copy=False)
+        return labels
+    return frame.index.get_level_values(str(name))
+
+
+def get_numbers(frame: pd.DataFrame, name: Hashable) -> FloatArray:
+    """Return a column or an index level as floats. It must have at least one number."""
+    values = get_labels(frame, name)
     try:
-        bars = read_table(path, actual=actual, **options)
-    except DataError as error:
-        try:
-            rows = read_rows(path, **options)
-        except DataError:
-            raise error from None
-        if _is_long_table(rows) and (has_forecasts or find_quantile_columns(rows)):
-            return rows
-        if isinstance(error, MultipleSymbolsError) and rows.isin(error.symbols[:1]).any(axis=None):
-            remedy = t". To score them all, name their column with {Parameter('series', ...)}"
-            raise DataError(error.message, remedy) from None
-        raise
-    return read_rows(path, **options) if find_optional_column(bars, CUTOFF_HEADING) else bars
-
-
-def _is_long_table(rows: pd.DataFrame) -> bool:
-    labels = find_row_labels(rows)
-    return (
-        any(find_optional_column(rows, name) for name in (CUTOFF_HEADING, HORIZON_HEADING))
-        or (labels.symbols is not None and labels.symbols.nunique() > 1)
-        or (labels.times is None or labels.times.dtype.kind in "iu")
-    )
+        numbers = convert_to_floats(str(name), values.to_numpy())
+    except TypeError:
+        raise DataError(f"column {values.name!r} holds text, not numbers") from None
+    if pd.isna(numbers[-1]) and pd.isna(numbers).all():
+        raise DataError(f"column {values.name!r} is empty")
+    return numbers
 
 
 def build_frame_panel(
-    frame: pd.DataFrame,
-    series: Sequence[str],
-    horizon: int | str | None,
-    default_horizon: int | Integers,
+    frame: pd.DataFrame, series: Sequence[str], horizon: int | str | None, lag: int
 ) -> tuple[Panel, RowSelection, bool]:
-    """Return the panel of `frame`, its row order, and whether anything stated the horizon."""
-    cutoff_column = find_optional_column(frame, CUTOFF_HEADING)
-    if cutoff_column in frame.index.names and cutoff_column:
-        frame = frame.reset_index(cutoff_column, drop=cutoff_column in frame)
-    labels = find_row_labels(frame.drop(columns=[cutoff_column], errors="ignore"))
-    times = labels.times
-    if times is not None:
-        times = _require_ordered_times(times, labels.interpretations)
-    symbols = _combine_series_keys(frame, series) if series else labels.symbols
-
-    if horizon is None and cutoff_column and times is not None:
-        cutoffs = get_labels(frame, cutoff_column)
-        cutoffs = _require_ordered_times(cutoffs, parse_timestamps(cutoffs))
-        return *build_panel(len(frame), times, symbols, cutoffs=cutoffs), True
-    if horizon is None:
-        horizon = find_optional_column(frame, HORIZON_HEADING)
-    horizons = default_horizon
-    if horizon is not None:
-        is_column = isinstance(horizon, str)
-        horizons = _get_horizons(frame, horizon) if is_column else check_count("horizon", horizon)
-    is_stated = horizon is not None or bool(np.max(default_horizon) > 1)
-    try:
-        return *build_panel(len(frame), times, symbols, horizons), is_stated
-    except MultipleSeriesError:
-        if cutoff_column and times is not None:
-            message = t"the cutoffs give each row its own horizon: omit {Parameter('horizon')}"
-            raise ParameterError(message) from None
-        raise
+    """Return the panel of `frame`, its row order, and whether anything states the horizon."""
+    if horizon is None and not find_optional_column(frame, CUTOFF_NAME):
+        horizon = find_optional_column(frame, HORIZON_NAME) or (lag if lag > 1 else None)
+    horizons: int | Integers | None
+    if isinstance(horizon, str):
+        horizons = convert_to_horizons(f"column {horizon!r}", get_numbers(frame, horizon))
+    else:
+        horizons = None if horizon is None else check_count("horizon", horizon)
+    return build_labelled_panel(frame, _combine_series_keys(frame, series), horizons)
 
 
-def infer_window_horizons(
-    frame: pd.DataFrame,
-    panel: Panel,
-    order: RowSelection,
-    actual: Hashable,
-    columns: ColumnsByQuantile,
-) -> Integers | None:
-    """Return each row's step after its cutoff, for multi-step forecasts with no cutoff column."""
-    if len(columns) < 2:
-        return None
-    rows = slice(MAX_EXAMINED_ROWS) if isinstance(order, slice) else order[:MAX_EXAMINED_ROWS]
-    outcomes, lower, upper = (
-        get_numbers(frame, name)[rows]
-        for name in (actual, columns[min(columns)], columns[max(columns)])
-    )
-    length = detect_window_length(
-        outcomes - (lower + upper) / 2,
-        upper - lower,
-        panel.series_codes[:MAX_EXAMINED_ROWS],
-        int(np.gcd.reduce(np.diff(panel.sequence_starts))),
-    )
-    if length is None:
-        return None
-    horizons = np.empty(len(frame), np.int64)
-    horizons[order] = np.arange(len(frame)) % length + 1
-    return horizons
-
-
-def _require_ordered_times(times: pd.Index, interpretations: list[pd.DatetimeIndex]) -> pd.Index:
-    if len(interpretations) == 1:
-        return interpretations[0]
-    if times.dtype.kind not in "iuf":
-        raise DataError(
-            f"times such as {times[0]!r} are ambiguous or invalid: convert them to timestamps, or "
-            "pass the file's path instead"
-        )
-    return times
-
-
-def _combine_series_keys(frame: pd.DataFrame, keys: Sequence[str]) -> pd.Index:
+def _combine_series_keys(frame: pd.DataFrame, keys: Sequence[str]) -> pd.Index | None:
     labels = [get_labels(frame, key) for key in keys]
-    if len(labels) == 1:
-        return labels[0]
+    if len(labels) <= 1:
+        return next(iter(labels), None)
     combined = Segments.from_labels(labels)
     return pd.Index(map(format_segment, combined.index))[combined.codes]
 
 
-def _get_horizons(frame: pd.DataFrame, name: Hashable) -> Integers:
-    values = get_numbers(frame, name)
-    if (is_invalid := ~((values >= 1) & (values <= 2**31) & (values == np.floor(values)))).any():
-        raise DataError(
-            f"column {resolve_column(frame, name)!r} must hold horizons of one or more whole bars, "
-            f"got {values[is_invalid][0]:g}"
-        )
-    return values.astype(np.int64)
+def format_segment(labels: tuple[Hashable, ...]) -> str:
+    """Return the text of a segment, given its label for each key."""
+    return ", ".join("(none)" if pd.isna([x])[0] else str(x) for x in labels)

@@ -1,25 +1,26 @@
 """The result of `evaluate_forecasts`."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from btpinball.analysis.evaluation.diagnostics import Diagnostic, diagnose_forecasts
-from btpinball.analysis.evaluation.forecast_table import ForecastTable, get_values
-from btpinball.analysis.evaluation.score_tables import TableScorer
-from btpinball.analysis.evaluation.segments import format_segment, split_into_periods
+from btpinball.analysis.evaluation.loading import format_segment
+from btpinball.analysis.evaluation.recommendation import describe_ranking, recommend_model
+from btpinball.analysis.evaluation.segments import is_ordered, split_into_periods
 from btpinball.analysis.evaluation.verdicts import (
-    describe_calibration,
+    Evidence,
+    Finding,
+    SegmentVerdicts,
     describe_forecast,
-    describe_ranking,
-    describe_segments,
-    describe_shortfall,
-    select_worst_segments,
+    describe_model,
 )
-from btpinball.scoring.model_ranking import restrict_to_common_rows
-from btpinball.scoring.traffic_light import BASEL_QUANTILES, classify_zones, count_recent_breaches
+from btpinball.core.errors import Message
+from btpinball.scoring.evaluation.evaluator import SKILL_COLUMNS, Evaluator
+from btpinball.scoring.evaluation.table import ForecastTable, get_values
+from btpinball.scoring.evaluation.traffic_light import compute_traffic_lights
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -33,14 +34,16 @@ class EvaluationResult:
     ----------
     scores : DataFrame
         Indexed by model, quantile and each key of `by`. Columns: bars, absent, loss, coverage,
-        kupiec_p, christoffersen_p, crossed, tied, breach_count, coverage_p, cluster_p,
-        coverage_low and coverage_high (the acceptance interval), skill, dm_p, skill_bars, verdict.
+        kupiec_p, christoffersen_p, crossed, skill, dm_p, skill_bars, tied, coverage_inclusive,
+        breach_count, coverage_p (adjusted for the model's quantiles and segments), cluster_p,
+        coverage_low and coverage_high (the verdict is a rejection outside them), verdict.
     overall : DataFrame
         The same columns over all bars, indexed by model and quantile. Without `by` it is `scores`.
     ranking : DataFrame
-        Indexed by model, best first. Columns: rank, loss, bars, excess_loss (a fraction of the
-        best model's loss), dm_p (against the best, corrected for multiple comparisons),
-        tied_with_best.
+        Indexed by model, best first. Columns: rank, loss, scaled_loss (which is ranked), bars,
+        excess_loss (a fraction of the best scaled loss), win_share (of the series), dm_p (the
+        p-value in the model confidence set), tied_with_best, and standing: "best", "tied", "worse"
+        or "untested".
     name : str
         The name of the file, or "" for a frame.
     actual : str
@@ -48,7 +51,9 @@ class EvaluationResult:
     by : tuple of str
         The segment keys.
     relative : bool
-        Whether each loss is divided by the size of the previous actual.
+        Whether each loss is divided by the size of the last known actual.
+    is_scaled : bool
+        Whether the ranking divides each loss by the scale of its series.
     labels, baseline_labels : dict
         The name of each forecast's column by (model, quantile), and of its baseline by quantile.
     next_bar : dict
@@ -63,13 +68,14 @@ class EvaluationResult:
     actual: str
     by: tuple[str, ...]
     relative: bool
+    is_scaled: bool
     labels: dict[tuple[str, float], str]
     baseline_labels: dict[float, str]
     next_bar: dict[tuple[str, float], float]
     _table: ForecastTable = field(kw_only=True)
-    _overlaps: dict[str, int] = field(kw_only=True)
-    _scorer: TableScorer = field(kw_only=True)
-    _overall_scorer: TableScorer = field(kw_only=True)
+    _note: Message | None = field(kw_only=True)
+    _evaluator: Evaluator = field(kw_only=True)
+    _overall_evaluator: Evaluator = field(kw_only=True)
 
     def __repr__(self) -> str:
         return "\n".join([*self.summary, *map(str, self.diagnostics)])
@@ -107,31 +113,32 @@ class EvaluationResult:
 
         Columns: bars, coverage, width, winkler_score.
         """
-        return self._scorer.score_intervals()
+        return self._evaluator.score_intervals()
 
     @cached_property
     def overall_intervals(self) -> pd.DataFrame:
         """`intervals` over all bars."""
-        return self._overall_scorer.score_intervals()
+        return self._overall_evaluator.score_intervals()
 
     @cached_property
     def shortfalls(self) -> pd.DataFrame:
         """A row per model, quantile and segment that has an expected shortfall.
 
-        Columns: bars, breach_count, fz0_loss, tail_ratio (the realized loss beyond the quantile
-        over the forecast one), calibration_p, verdict.
+        Columns: bars, breach_count, fz0_loss, tail_ratio (the total loss beyond the quantile over
+        the forecast one), breach_loss_ratio (the mean loss on breaches over their mean forecast
+        shortfall), calibration_p, verdict.
         """
-        return self._scorer.score_shortfalls()
+        return self._evaluator.score_shortfalls()
 
     @cached_property
     def overall_shortfalls(self) -> pd.DataFrame:
         """`shortfalls` over all bars."""
-        return self._overall_scorer.score_shortfalls()
+        return self._overall_evaluator.score_shortfalls()
 
     @cached_property
     def diagnostics(self) -> list[Diagnostic]:
         """Probable mistakes in the input: each has a kind, model, quantile and message."""
-        return diagnose_forecasts(self._table, self._overlaps)
+        return diagnose_forecasts(self._table)
 
     def get_diagnostics(self, model: str, quantile: float) -> list[Diagnostic]:
         """Return the `diagnostics` of one forecast and of its baseline."""
@@ -140,29 +147,79 @@ class EvaluationResult:
     @cached_property
     def worst_segments(self) -> pd.DataFrame:
         """The rows of `scores`, the strongest evidence against coverage first."""
-        return select_worst_segments(self.scores)
+        distances = (self.scores["coverage"] - self.scores.index.get_level_values(1)).abs()
+        return self.scores.iloc[np.lexsort((-distances, self.scores["coverage_p"]))]
+
+    @property
+    def has_ordered_segments(self) -> bool:
+        """Whether the segments of `compute_coverage_by_segment` have a natural order."""
+        segments = self._evaluator.segments
+        return segments is None or is_ordered(segments.index)
+
+    @property
+    def periods(self) -> pd.DataFrame:
+        """`scores` without the skill, in up to six periods, each named by its first time."""
+        return self._period_verdicts.scores
+
+    @cached_property
+    def _period_verdicts(self) -> SegmentVerdicts:
+        segments, end_names = split_into_periods(self._table)
+        scores = Evaluator(replace(self._table, baselines={}), segments).judge_models()
+        return SegmentVerdicts(scores.drop(columns=SKILL_COLUMNS), segments.index, end_names)
+
+    @cached_property
+    def _evidence(self) -> Evidence:
+        segmentations = [self._period_verdicts]
+        if (segments := self._evaluator.segments) is not None:
+            segmentations.insert(0, SegmentVerdicts(self.scores, segments.index))
+        return Evidence(self.overall, self.overall_shortfalls, segmentations, self.baseline_labels)
+
+    @cached_property
+    def _model_findings(self) -> dict[str, Finding]:
+        return {model: describe_model(self._evidence, model) for model in self.ranking.index}
+
+    @cached_property
+    def _recommendation(self) -> tuple[str | None, Finding]:
+        return recommend_model(self.ranking, self._evidence, self._model_findings, self.diagnostics)
+
+    @property
+    def recommended(self) -> str | None:
+        """The model to use, or None if the evidence supports none."""
+        return self._recommendation[0]
+
+    @cached_property
+    def findings(self) -> list[Finding]:
+        """Which model to use and why, how the others rank, and where each one fails.
+
+        Each has a subject, a message and a severity: "good", "neutral", "caution" or "bad".
+        """
+        notes = [Finding("", self._note)] if self._note else []
+        has_few_cutoffs = self._overall_evaluator.grouping.is_compared_by_series.any()
+        ranking = describe_ranking(self.ranking, self.is_scaled, has_few_cutoffs)
+        return [self._recommendation[1], *ranking, *self._model_findings.values(), *notes]
+
+    @property
+    def summary(self) -> list[str]:
+        """The text of `findings`."""
+        return list(map(str, self.findings))
 
     @cached_property
     def verdicts(self) -> dict[tuple[str, float], list[str]]:
-        """Plain-language sentences on each forecast, by (model, quantile)."""
-        segments = dict(iter(self.worst_segments.groupby(level=[0, 1]))) if self.by else {}
-        rows, shortfalls = self.overall.to_dict("index"), self.overall_shortfalls.to_dict("index")
-        return {
-            key: describe_forecast(
-                rows[key], key[1], segments.get(key), key[1] in self.baseline_labels
-            )
-            + ([describe_shortfall(shortfalls[key])] if key in shortfalls else [])
-            for key in self.labels
-        }
+        """Sentences on each forecast, by (model, quantile)."""
+        return {key: describe_forecast(self._evidence, *key) for key in self.labels}
 
     @cached_property
-    def summary(self) -> list[str]:
-        """Plain-language sentences on the ranking, the worst segments and the calibration."""
-        sentences = describe_ranking(self.ranking)
-        if self.by:
-            sentences.append(describe_segments(self.worst_segments))
-        verdicts = self.overall["verdict"]
-        return sentences + [describe_calibration(x, verdicts[x]) for x in self.ranking.index]
+    def forecast_findings(self) -> dict[tuple[str, float], Finding]:
+        """`verdicts`, each with the forecast's name and its worst severity."""
+        findings = {}
+        for (model, quantile), sentences in self.verdicts.items():
+            name = model if len(self.ranking) > 1 else self.labels[model, quantile]
+            findings[model, quantile] = Finding(
+                f"{name} at {quantile:g}",
+                Message(" ".join(sentences)),
+                self._evidence.get_severity(model, [quantile]),
+            )
+        return findings
 
     @cached_property
     def observations(self) -> pd.DataFrame:
@@ -208,46 +265,35 @@ class EvaluationResult:
 
     @cached_property
     def traffic_lights(self) -> pd.DataFrame:
-        """The Basel zone of each one-bar forecast at 0.01 or 0.99, over its last 250 scored bars.
+        """The Basel zones of each one-bar forecast at 0.01 or 0.99, by model, quantile and series.
 
-        Indexed by model, quantile and series. Columns: breach_count, zone. A series with fewer
-        bars has no row.
+        Columns for the last 250 bars: breach_count, missing_count (outcomes with no forecast, which
+        count toward the zone), zone. For the worst 250: worst_count (breaches and missing
+        forecasts), worst_zone, worst_end. A series with fewer bars has no row.
         """
-        table, rows = self._table, []
-        for model, quantile, forecast in table.iterate_forecasts():
-            if quantile in BASEL_QUANTILES and model not in self._overlaps:
-                codes, counts = count_recent_breaches(
-                    table.panel,
-                    table.find_breaches(forecast, quantile),
-                    table.find_scored_rows(forecast),
-                )
-                lights = zip(
-                    table.panel.series_names[codes], counts, classify_zones(counts), strict=True
-                )
-                rows += [(model, quantile, *light) for light in lights]
-        names = ["model", "quantile", "series", "breach_count", "zone"]
-        return pd.DataFrame(rows, columns=names).set_index(names[:3])
+        return compute_traffic_lights(self._table)
 
     def compute_cumulative_loss_difference(self) -> pd.DataFrame:
         """Return each model's running total of loss minus the reference's, indexed by time.
 
         The reference is the best model or, for a single model, the baseline. `columns.name` is
-        its name. A rising line is losing to it. With nothing to compare, the frame is empty.
+        its name, and the losses are those of the ranking. With nothing to compare, it is empty.
         """
         table, reference = self._table, self.ranking.index[0]
         models, quantiles = dict(table.forecasts), table.find_common_quantiles()
         if len(models) == 1 and table.baselines:
             quantiles, reference = list(table.baselines), "the baseline"
             models[reference] = table.baselines
-        losses = restrict_to_common_rows(
+        losses = pd.DataFrame(
             {
-                model: table.compute_mean_losses(forecasts, quantiles)
-                for model, forecasts in models.items()
-            }
+                model: sum(table.compute_losses(x[q], q) for q in quantiles)
+                for model, x in models.items()
+            },
+            range(len(table.panel) if quantiles else 0),
         )
-        reference_losses = losses.pop(reference)
-        differences = pd.DataFrame({model: x - reference_losses for model, x in losses.items()})
-        differences = differences.dropna()
+        scales = 1 if table.ranking_scales is None or not quantiles else table.ranking_scales
+        losses = losses.div(len(quantiles) * scales, axis="index").dropna()
+        differences = losses.drop(columns=reference).sub(losses[reference], axis="index")
         totals = differences.groupby(table.panel.time_codes[differences.index]).sum().cumsum()
         times = table.panel.times[totals.index].rename("time")
         return totals.set_axis(times).rename_axis(columns=reference)
@@ -264,20 +310,17 @@ class EvaluationResult:
                 expected = table.find_scored_rows(forecast) * min(quantile, 1 - quantile)
                 excesses = table.find_breaches(forecast, quantile) - expected
                 columns[model, quantile] = np.bincount(codes, excesses).cumsum()
-        headings = pd.MultiIndex.from_tuples(list(columns), names=["model", "quantile"])
-        return pd.DataFrame(columns, self.times.rename("time"), headings)
+        names = pd.MultiIndex.from_tuples(list(columns), names=["model", "quantile"])
+        return pd.DataFrame(columns, self.times.rename("time"), names)
 
     def compute_coverage_by_segment(self) -> pd.DataFrame:
-        """Return coverage by the segments of `by` or, without `by`, by six consecutive periods.
+        """Return coverage by the segments of `by` or, without `by`, by `periods`.
 
         Indexed by model, quantile and segment (text). Columns: bars, coverage, coverage_low,
-        coverage_high. Segments with no bars are left out.
+        coverage_high, verdict. Segments with no bars are left out.
         """
-        table, scores = self._table, self.scores
-        if not self.by:
-            masks = [table.find_scored_rows(x) for _, _, x in table.iterate_forecasts()]
-            periods = split_into_periods(table.panel, np.logical_or.reduce(masks))
-            scores = TableScorer(table, periods, self._overlaps).score_forecasts()
+        scores = self.scores if self.by else self.periods
         keys = [(*key[:2], format_segment(key[2:])) for key in scores.index]
         index = pd.MultiIndex.from_tuples(keys, names=["model", "quantile", "segment"])
-        return scores[["bars", "coverage", "coverage_low", "coverage_high"]].set_axis(index)
+        names = ["bars", "coverage", "coverage_low", "coverage_high", "verdict"]
+        return scores[names].set_axis(index)

@@ -1,17 +1,15 @@
 """The segments that `by` divides a forecast table into."""
 
-from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.evaluation.columns import get_labels
-from btpinball.analysis.evaluation.forecast_table import ForecastTable
+from btpinball.analysis.evaluation.assembly import choose_history
+from btpinball.analysis.evaluation.loading import get_labels
+from btpinball.analysis.evaluation.outcomes import Outcomes
 from btpinball.core.errors import Parameter, ParameterError
-from btpinball.scoring.baseline import create_move_scale
-from btpinball.scoring.panel import Integers, Mask, Panel, RowSelection
+from btpinball.scoring.evaluation.grouping import Segments
+from btpinball.scoring.evaluation.panel import Panel, RowSelection
+from btpinball.scoring.evaluation.table import ForecastTable
 from btpinball.scoring.rank import rolling_rank
 
 DERIVED_KEYS = ("year", "weekday", "hour", "volatility", "horizon", "series")
@@ -21,34 +19,10 @@ MAX_FRACTIONAL_LABELS = 200
 DEFAULT_PERIOD_COUNT = 6
 
 
-@dataclass(frozen=True, eq=False)
-class Segments:
-    """Each row's segment, as a position in `index`, which has a level for each key."""
-
-    codes: Integers
-    index: pd.MultiIndex
-
-    @classmethod
-    def from_labels(cls, labels: Sequence[pd.Index]) -> Self:
-        """Create a segment for each combination of labels that occurs, NaN labels included."""
-        codes = np.zeros(len(labels[0]), np.int64)
-        for level in labels:
-            level_codes, names = level.factorize(sort=True, use_na_sentinel=False)
-            codes, _ = pd.factorize(codes * len(names) + level_codes, sort=True)
-        example_rows = np.empty(codes.max() + 1, np.intp)
-        example_rows[codes] = np.arange(len(codes))
-        return cls(codes, pd.MultiIndex.from_arrays([level[example_rows] for level in labels]))
-
-
-def format_segment(labels: tuple[Hashable, ...]) -> str:
-    """Return the text of a segment, given its label for each key."""
-    return ", ".join("(none)" if pd.isna([x])[0] else str(x) for x in labels)
-
-
 def compute_segment_labels(
-    key: str, frame: pd.DataFrame, order: RowSelection, table: ForecastTable, history: int
+    key: str, frame: pd.DataFrame, order: RowSelection, outcomes: Outcomes
 ) -> pd.Index:
-    """Return a label for each row of `table`. A column has priority over a derived key."""
+    """Return a label for each row of `outcomes`. A column has priority over a derived key."""
     try:
         labels = get_labels(frame, key)[order]
     except ParameterError as error:
@@ -58,8 +32,8 @@ def compute_segment_labels(
                 t"but {error.message}"
             ) from None
         if key.lower() == "volatility":
-            return pd.Index(_classify_volatility(table, history), name=key)
-        return _derive_labels(key.lower(), table.panel).rename(key)
+            return pd.Index(_classify_volatility(outcomes), name=key)
+        return _derive_labels(key.lower(), outcomes.panel).rename(key)
     if labels.dtype.kind == "f":
         labels = pd.Index(pd.Series(labels).convert_dtypes())
         if labels.dtype.kind == "f" and (count := labels.nunique()) > MAX_FRACTIONAL_LABELS:
@@ -86,11 +60,10 @@ def _derive_labels(key: str, panel: Panel) -> pd.Index:
     return (panel.times.year if key == "year" else panel.times.hour)[panel.time_codes]
 
 
-def _classify_volatility(table: ForecastTable, history: int) -> pd.Categorical:
+def _classify_volatility(outcomes: Outcomes) -> pd.Categorical:
     """Return the tercile of the recent moves' size in its own history, as known at the origin."""
-    panel, actual = table.panel, table.actual
-    previous = None if table.origins is None else panel.get_earlier_values(actual, 1)
-    sizes = np.abs(create_move_scale(actual, previous).convert_to_moves(actual))
+    panel, actual, history = outcomes.panel, outcomes.values, choose_history(outcomes.panel)
+    sizes = np.abs(outcomes.create_move_scale("the volatility", 1).convert_to_moves(actual))
     ranks = np.full(len(actual) + 1, np.nan)  # a link of -1 reads the last element
     for rows in panel.iterate_sequences():
         means = (
@@ -105,15 +78,28 @@ def _classify_volatility(table: ForecastTable, history: int) -> pd.Categorical:
     )
 
 
-def split_into_periods(panel: Panel, is_scored: Mask) -> Segments:
-    """Divide the span of the scored rows into consecutive periods, named by their first time."""
-    scored_codes = panel.time_codes[is_scored]
-    bounds = np.linspace(scored_codes.min(), scored_codes.max() + 1, DEFAULT_PERIOD_COUNT + 1)
-    starts = np.unique(bounds[:-1].astype(int))
-    times = panel.times[starts]
-    if isinstance(times, pd.DatetimeIndex) and times.normalize().is_unique:
-        times = times.strftime("%Y-%m-%d")
-    labels = pd.Categorical.from_codes(
-        np.maximum(starts.searchsorted(panel.time_codes, "right") - 1, 0), times.astype(str)
+def split_into_periods(table: ForecastTable) -> tuple[Segments, list[str]]:
+    """Divide the scored times into consecutive periods, named by their first time.
+
+    The second result is the last time of each period.
+    """
+    panel = table.panel
+    is_scored = np.logical_or.reduce(
+        [table.find_scored_rows(x) for *_, x in table.iterate_forecasts()]
     )
-    return Segments.from_labels([pd.Index(labels, name="period")])
+    time_codes = np.flatnonzero(np.bincount(panel.time_codes[is_scored]))
+    periods = np.array_split(time_codes, min(DEFAULT_PERIOD_COUNT, len(time_codes)))
+    starts, ends = (np.array([x[index] for x in periods]) for index in (0, -1))
+    times = panel.times[np.r_[starts, ends]]
+    if isinstance(times, pd.DatetimeIndex) and times[: len(starts)].normalize().is_unique:
+        times = times.strftime("%Y-%m-%d")
+    names = times.astype(str).tolist()
+    labels = pd.CategoricalIndex(names[: len(starts)], names[: len(starts)], True, name="period")
+    codes = starts[1:].searchsorted(panel.time_codes, "right")
+    return Segments(codes, pd.MultiIndex.from_arrays([labels])), names[len(starts) :]
+
+
+def is_ordered(segments: pd.Index) -> bool:
+    """Return whether one key has labels with a natural order, as horizons and years do."""
+    dtype = segments.get_level_values(0).dtype
+    return segments.nlevels == 1 and (dtype.kind in "iufM" or getattr(dtype, "ordered", False))

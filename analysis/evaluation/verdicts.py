@@ -1,61 +1,184 @@
-"""Scores as verdicts, and as plain-language sentences."""
+"""Sentences on where each model and each forecast fails."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import Any
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from btpinball.analysis.evaluation.segments import format_segment
-from btpinball.core.arrays import FloatArray
-from btpinball.scoring.quantile_scores import Columns
-from btpinball.scoring.significance import MIN_BREACH_COUNT, SIGNIFICANCE_LEVEL
+from btpinball.analysis.evaluation.loading import format_segment
+from btpinball.analysis.evaluation.segments import is_ordered
+from btpinball.core.errors import Message
+from btpinball.scoring.evaluation.calibration import MIN_BREACH_COUNT, SIGNIFICANCE_LEVEL
+from btpinball.scoring.evaluation.evaluator import (
+    NEEDS_HORIZON,
+    ON_TARGET,
+    TOO_NARROW,
+    TOO_WIDE,
+    UNTESTABLE,
+)
+from btpinball.scoring.evaluation.ranking import BEST, TIED, UNTESTED, WORSE
 
+type Severity = Literal["good", "neutral", "caution", "bad"]
 type Row = Mapping[Hashable, Any]
 
-ON_TARGET = "on target"
-TOO_WIDE = "needlessly padded"
-TOO_NARROW = "breaking its promise"
-UNTESTABLE = "too few bars to judge"
-NEEDS_HORIZON = "needs a horizon"
+# The severity of each verdict, Basel zone and standing. "caution" errs on the safe side.
+SEVERITIES: dict[str, Severity] = {
+    **dict.fromkeys([ON_TARGET, "green", BEST], "good"),
+    **dict.fromkeys([UNTESTABLE, NEEDS_HORIZON, TIED, WORSE, UNTESTED], "neutral"),
+    **dict.fromkeys([TOO_WIDE, "yellow"], "caution"),
+    **dict.fromkeys([TOO_NARROW, "red"], "bad"),
+}
+REJECTIONS = (TOO_NARROW, TOO_WIDE)
+PREDICATES = {
+    TOO_NARROW: f"is {TOO_NARROW}",
+    TOO_WIDE: f"is {TOO_WIDE}",
+    ON_TARGET: f"is {ON_TARGET}",
+    UNTESTABLE: f"has {UNTESTABLE}",
+    NEEDS_HORIZON: NEEDS_HORIZON,
+}
 MIN_REPORTED_TIE_SHARE = 0.01
-MAX_LISTED_NAMES = 8
+MAX_LISTED_NAMES = 12
 
 
-def classify_coverage(columns: Columns, quantiles: FloatArray, level: float) -> NDArray[np.str_]:
-    """Return the verdict on each row of scores, at the significance `level`."""
-    expected_counts = columns["effective_bars"] * np.minimum(quantiles, 1 - quantiles)
-    is_testable = ~np.isnan(columns["coverage_p"]) & (expected_counts + 1e-9 >= MIN_BREACH_COUNT)
-    # A median has no safe side.
-    is_too_wide = (columns["coverage"] - quantiles) * (quantiles - 0.5) > 0
-    return _select_verdicts(columns["coverage_p"] < level, is_too_wide, is_testable)
+@dataclass(frozen=True)
+class Finding:
+    """Sentences on a model, a forecast or, with an empty `subject`, the whole evaluation."""
+
+    subject: str
+    message: Message
+    severity: Severity = "neutral"
+
+    def __str__(self) -> str:
+        return str(self.message)
 
 
-def classify_shortfall(columns: Columns, level: float) -> NDArray[np.str_]:
-    """Return the verdict on each row of shortfall scores, at the significance `level`."""
-    p = columns["calibration_p"]
-    return _select_verdicts(p < level, columns["tail_ratio"] < 1, ~np.isnan(p))
+@dataclass(frozen=True, eq=False)
+class SegmentVerdicts:
+    """The `scores` of each forecast in the segments `labels`. Periods have `end_names`."""
+
+    scores: pd.DataFrame
+    labels: pd.MultiIndex
+    end_names: list[str] | None = None
+
+    @cached_property
+    def rejections(self) -> dict[tuple[str, float, str], list[int]]:
+        """The positions in `labels` of the rejected segments, by model, quantile and verdict."""
+        verdicts = self.scores["verdict"][lambda x: x.isin(REJECTIONS)]
+        positions = {format_segment(key): index for index, key in enumerate(self.labels)}
+        rejections = defaultdict(list)
+        for key, verdict in zip(verdicts.index, verdicts, strict=True):
+            rejections[*key[:2], verdict].append(positions[format_segment(key[2:])])
+        return dict(rejections)
+
+    def describe_positions(self, positions: list[int]) -> str:
+        """Name the segments at the ascending `positions`, with ranges where they are ordered."""
+        keys, names = ", ".join(map(str, self.labels.names)), list(map(format_segment, self.labels))
+        if len(positions) == len(names) > 1:
+            return f"in every segment of {keys}" if self.end_names is None else "in every period"
+        if not is_ordered(self.labels):
+            listed = [f"({names[x]})" if self.labels.nlevels > 1 else names[x] for x in positions]
+            return f"for {keys} {join_names(listed)}"
+        runs = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1)
+        ends = self.end_names or names
+        ranges = [" to ".join(dict.fromkeys([names[x[0]], ends[x[-1]]])) for x in runs]
+        return f"for {keys} {join_names(ranges)}"
 
 
-def _select_verdicts(
-    is_rejected: NDArray[np.bool_], is_too_wide: NDArray[np.bool_], is_testable: NDArray[np.bool_]
-) -> NDArray[np.str_]:
-    conditions = [is_rejected & is_too_wide, is_rejected, is_testable]
-    return np.select(conditions, [TOO_WIDE, TOO_NARROW, ON_TARGET], UNTESTABLE)
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """The scores that the sentences rest on."""
+
+    overall: pd.DataFrame
+    shortfalls: pd.DataFrame
+    segmentations: list[SegmentVerdicts]
+    baseline_labels: dict[float, str]
+
+    @cached_property
+    def rows(self) -> dict[str, dict[float, Row]]:
+        """The rows of `overall`, by model and quantile."""
+        rows: dict[str, dict[float, Row]] = defaultdict(dict)
+        for key, row in zip(self.overall.index, self.overall.to_dict("records"), strict=True):
+            rows[key[0]][key[1]] = row
+        return rows
+
+    @cached_property
+    def shortfall_rows(self) -> dict[Hashable, Row]:
+        return dict(zip(self.shortfalls.index, self.shortfalls.to_dict("records"), strict=True))
+
+    def is_significant(self, model: str, p: float) -> bool:
+        """Return whether `p` is small, given one such test for each quantile of `model`."""
+        return p * len(self.rows[model]) < SIGNIFICANCE_LEVEL
+
+    def find_skilled_quantiles(self, model: str, sign: int) -> list[float]:
+        """Return the quantiles at which `model` beats the baseline or, for -1, loses to it."""
+        rows = self.rows[model].items()
+        return [
+            q for q, x in rows if sign * x["skill"] > 0 and self.is_significant(model, x["dm_p"])
+        ]
+
+    def get_severity(self, model: str, quantiles: Iterable[float]) -> Severity:
+        """Return the worst severity over all rows, the segments, the periods and the shortfalls."""
+        verdicts = set()
+        for quantile in quantiles:
+            verdicts.add(self.rows[model][quantile]["verdict"])
+            for verdict in REJECTIONS:
+                is_shortfall = (
+                    self.shortfall_rows.get((model, quantile), {}).get("verdict") == verdict
+                )
+                is_segment = any(
+                    (model, quantile, verdict) in x.rejections for x in self.segmentations
+                )
+                verdicts |= {verdict} if is_shortfall or is_segment else set()
+        severities = {SEVERITIES[verdict] for verdict in verdicts}
+        order: list[Severity] = ["bad", "caution", "neutral", "good"]
+        return next(x for x in order if x in severities)
 
 
-def select_worst_segments(scores: pd.DataFrame) -> pd.DataFrame:
-    """Sort segment rows by the evidence against their coverage, the strongest first."""
-    quantiles = scores.index.get_level_values(1).to_numpy()
-    distances = (scores["coverage"] - quantiles).abs()
-    return scores.iloc[np.lexsort((-distances, scores["coverage_p"]))]
+def describe_model(evidence: Evidence, model: str) -> Finding:
+    """Return the verdicts of `model`, and every way in which it fails."""
+    rows = evidence.rows[model]
+    clauses = [
+        f"{predicate} at {join_quantiles(quantiles)}"
+        for verdict, predicate in PREDICATES.items()
+        if (quantiles := [q for q, row in rows.items() if row["verdict"] == verdict])
+    ]
+    sentences = [
+        f"{model} {'; it '.join(clauses)}.",
+        *_describe_segments(evidence, model, list(rows)),
+    ]
+    shortfalls = {q: evidence.shortfall_rows.get((model, q), {}).get("verdict") for q in rows}
+    failures = {
+        f"Its shortfall {PREDICATES[x]}": [q for q in rows if shortfalls[q] == x]
+        for x in REJECTIONS
+    } | {
+        "Its breaches cluster": [
+            q for q in rows if evidence.is_significant(model, rows[q]["cluster_p"])
+        ],
+        "It loses to the baseline": evidence.find_skilled_quantiles(model, -1),
+    }
+    sentences += [f"{text} at {join_quantiles(x)}." for text, x in failures.items() if x]
+    return Finding(model, Message(" ".join(sentences)), evidence.get_severity(model, rows))
 
 
-def describe_forecast(
-    row: Row, quantile: float, segments: pd.DataFrame | None, has_baseline: bool
-) -> list[str]:
-    """Return sentences on the coverage, the clustering, the baseline and the segments."""
+def _describe_segments(evidence: Evidence, model: str, quantiles: list[float]) -> list[str]:
+    sentences = []
+    for segments in evidence.segmentations:
+        for verdict in REJECTIONS:
+            found = {q: x for q in quantiles if (x := segments.rejections.get((model, q, verdict)))}
+            if found:
+                location = segments.describe_positions(sorted(set().union(*found.values())))
+                suffix = f", at {join_quantiles(found, 'or')}" if len(quantiles) > 1 else ""
+                sentences.append(f"It is {verdict} {location}{suffix}.")
+    return sentences
+
+
+def describe_forecast(evidence: Evidence, model: str, quantile: float) -> list[str]:
+    """Return sentences on one forecast's coverage, clustering, skill, segments and shortfall."""
+    row = evidence.rows[model][quantile]
     side, nominal_rate = ("above", 1 - quantile) if quantile > 0.5 else ("below", quantile)
     sentences = [
         f"{row['verdict'].capitalize()}: the actual was {side} it on "
@@ -64,104 +187,64 @@ def describe_forecast(
     ]
     if (tie_share := row["tied"] / row["bars"]) >= MIN_REPORTED_TIE_SHARE:
         sentences.append(
-            f"It equalled the actual on {tie_share:.1%} of bars, which count either way."
+            f"It equalled the actual on {tie_share:.1%} of bars, which count either way: the "
+            f"actual was below it on {row['coverage']:.1%}, and at or below it on "
+            f"{row['coverage_inclusive']:.1%}."
         )
-    if row["verdict"] == UNTESTABLE and row["bars"] * nominal_rate >= MIN_BREACH_COUNT:
+    if row["verdict"] == UNTESTABLE and row["bars"] * nominal_rate >= 4 * MIN_BREACH_COUNT:
         sentences.append(
             f"Its {row['bars']:,} bars overlap or move together: a test needs more cutoffs."
         )
-    if row["cluster_p"] < SIGNIFICANCE_LEVEL:
-        sentences.append("Its misses cluster: one makes the next more likely.")
-    elif row["breach_count"] and not np.isnan(row["cluster_p"]):
-        sentences.append("Its misses show no clustering.")
-    if has_baseline and row["verdict"] != NEEDS_HORIZON:
-        sentences.append(_describe_skill(row))
+    if evidence.is_significant(model, row["cluster_p"]):
+        sentences.append("Its breaches cluster: one makes the next few more likely.")
+    elif row["breach_count"] and row["cluster_p"] >= SIGNIFICANCE_LEVEL:
+        sentences.append("Its breaches show no clustering.")
+    if quantile in evidence.baseline_labels and row["verdict"] != NEEDS_HORIZON:
+        sentences.append(_describe_skill(row, evidence.is_significant(model, row["dm_p"])))
     if row["crossed"]:
         sentences.append(f"It crosses another quantile's forecast on {row['crossed']:,} bars.")
-    if segments is not None:
-        for verdict in (TOO_NARROW, TOO_WIDE):
-            rejected = segments.index[segments["verdict"] == verdict]
-            if len(rejected):
-                names = _join_names(
-                    [format_segment(key[2:]) for key in rejected], segments.index.nlevels > 3
-                )
-                sentences.append(f"It is {verdict} in these segments: {names}.")
+    sentences += _describe_segments(evidence, model, [quantile])
+    if shortfall := evidence.shortfall_rows.get((model, quantile)):
+        sentences.append(_describe_shortfall(shortfall, nominal_rate))
     return sentences
 
 
-def _describe_skill(row: Row) -> str:
-    skill, p = row["skill"], row["dm_p"]
+def _describe_skill(row: Row, is_significant: bool) -> str:
+    skill = row["skill"]
     if not np.isfinite(skill):
         return "There is too little to compare it with a baseline."
     gap = f"its loss is {abs(skill):,.1%} {'lower' if skill > 0 else 'higher'}"
     if row["skill_bars"] < row["bars"]:
         gap += f" on the {row['skill_bars']:,} bars that both have"
-    if np.isnan(p):
+    if np.isnan(row["dm_p"]):
         return f"There are too few breaches to test it against the baseline: {gap}."
-    if p >= SIGNIFICANCE_LEVEL:
+    if not is_significant:
         return f"It cannot be told from the baseline: {gap}, which may be chance."
     return f"It {'beats' if skill > 0 else 'loses to'} the baseline: {gap}."
 
 
-def describe_shortfall(row: Row) -> str:
-    if np.isnan(row["tail_ratio"]):
+def _describe_shortfall(row: Row, nominal_rate: float) -> str:
+    if not row["bars"]:
         return "Its shortfall has no bar to score."
-    return (
-        f"Shortfall: {row['verdict']}. Losses beyond the quantile were "
-        f"{row['tail_ratio']:.2f} times those forecast."
+    text = (
+        f"Its shortfall {PREDICATES[row['verdict']]}: there were {row['breach_count']:,} breaches "
+        f"against {row['bars'] * nominal_rate:,.1f} expected"
     )
+    if np.isnan(ratio := row["breach_loss_ratio"]):
+        return f"{text}."
+    return f"{text}, and their mean loss was {ratio:.2f} times the forecast shortfall."
 
 
-def describe_ranking(ranking: pd.DataFrame) -> list[str]:
-    """Return sentences on the best model, and on which others differ from it."""
-    best, others = ranking.index[0], ranking.iloc[1:]
-    if others.empty:
-        return []
-    if not ranking["bars"].iloc[0]:
-        return ["The models cannot be ranked: they have no quantile, or no bar, in common."]
-    sentences = [
-        f"{best} has the lowest loss, on the {ranking['bars'].iloc[0]:,} bars that all have."
-    ]
-    is_untested = others["dm_p"].isna()
-    for template, is_selected in [
-        ("It beats {}.", ~others["tied_with_best"]),
-        ("Its lead over {} may be chance.", others["tied_with_best"] & ~is_untested),
-        ("Its lead over {} could not be tested.", is_untested),
-    ]:
-        if is_selected.any():
-            sentences.append(template.format(_join_names(list(others.index[is_selected]))))
-    return sentences
+def join_quantiles(quantiles: Iterable[float], conjunction: str = "and") -> str:
+    return join_names([f"{quantile:g}" for quantile in quantiles], conjunction)
 
 
-def describe_calibration(model: str, verdicts: pd.Series[str]) -> str:
-    """Return one sentence on a model, given its verdict at each quantile."""
-    parts = [
-        f"{verdict} at {_join_names([f'{quantile:g}' for quantile in group.index])}"
-        for verdict, group in verdicts.groupby(verdicts, sort=False)
-    ]
-    return f"{model}: {'; '.join(parts)}."
+def join_names(names: Sequence[str], conjunction: str = "and") -> str:
+    """Join `names` as a list in a sentence.
 
-
-def describe_segments(worst_segments: pd.DataFrame) -> str:
-    """Return one sentence on the segment rows, which `select_worst_segments` has sorted."""
-    rejected = worst_segments[worst_segments["verdict"].isin([TOO_NARROW, TOO_WIDE])]
-    total_count = _count_segments(worst_segments)
-    if rejected.empty:
-        return f"None of the {total_count:,} segments is shown to be off target."
-    model, quantile, *labels = rejected.index[0]
-    return (
-        f"A forecast is off target in {_count_segments(rejected):,} of "
-        f"{total_count:,} segments. The worst is {format_segment(tuple(labels))}, where {model} at "
-        f"{quantile:g} covers {rejected['coverage'].iloc[0]:.1%}."
-    )
-
-
-def _count_segments(scores: pd.DataFrame) -> int:
-    return len(scores.droplevel([0, 1]).index.unique())  # nunique omits the unlabelled segment
-
-
-def _join_names(names: Sequence[str], has_commas: bool = False) -> str:
-    text = ("; " if has_commas else ", ").join(names[:MAX_LISTED_NAMES])
-    return text + (
-        f" and {len(names) - MAX_LISTED_NAMES:,} more" if len(names) > MAX_LISTED_NAMES else ""
-    )
+    >>> join_names(["a", "b", "c"])
+    'a, b and c'
+    """
+    if len(names) > MAX_LISTED_NAMES + 1:
+        names = [*names[:MAX_LISTED_NAMES], f"{len(names) - MAX_LISTED_NAMES:,} more"]
+    return f" {conjunction} ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

@@ -1,4 +1,4 @@
-"""Loops over the rows and cells of a forecast table. `scoring.panel` defines those terms."""
+"""Loops over the rows and cells of a forecast table. `scoring.evaluation` defines those terms."""
 
 from typing import Any
 
@@ -12,8 +12,9 @@ from btpinball.scoring.kernels.loss import compute_loss
 
 type Codes = NDArray[np.int32]
 
-# A row's state is 0, or 1 for a breach, or 2 for a tie.
-_UNLINKED, _ABSENT = 3, 4
+# A row's history is a 1 bit, then a bit for each of its last four outcomes: 1 for a breach.
+HISTORY_COUNT = 32
+_MISSING_ROW, _EMPTY_HISTORY, _FULL_HISTORY = 0, 1, 16
 
 
 @compile_kernel
@@ -57,6 +58,38 @@ def find_earlier_values(
 
 
 @compile_kernel
+def accumulate_scales(
+    values: FloatArray, series_codes: Codes, observations: Codes, min_change_count: int
+) -> FloatArray:
+    """Return the scale of each row's series, from the observations up to the row's own.
+
+    It is the mean absolute change, or NaN before `min_change_count` changes. If that count is zero,
+    it is the last absolute value that is not zero.
+    """
+    rows = np.full(observations.max() + 1, -1, np.int32)
+    for row, observation in enumerate(observations):
+        rows[observation] = row
+    scales = np.empty(len(rows))
+    series, count, total, previous, scale = -1, 0, 0.0, np.nan, np.nan
+    for observation, row in enumerate(rows):
+        if row < 0:
+            continue
+        if series_codes[row] != series:
+            series, count, total, previous, scale = series_codes[row], 0, 0.0, np.nan, np.nan
+        value = values[row]
+        if np.isfinite(value):
+            if not min_change_count:
+                scale = abs(value) if value else scale
+            elif not np.isnan(previous):
+                count += 1
+                total += abs(value - previous)
+                scale = total / count if count >= min_change_count else np.nan
+            previous = value
+        scales[observation] = scale
+    return scales[observations]
+
+
+@compile_kernel
 def project_moves(moves: FloatArray, links: Codes, origins: FloatArray, units: FloatArray) -> None:
     """Replace each value with the earlier one at its link, times `units` plus any `origins`."""
     for row in range(len(moves) - 1, -1, -1):
@@ -73,8 +106,9 @@ def sum_forecast_rows(
     quantile: float,
     order: NDArray[np.intp],
     links: Codes,
+    segment_codes: Codes,
     codes: Codes,
-    cell_codes: Codes,
+    comparison_codes: Codes,
     transitions: NDArray[np.int32],
     sums: FloatArray,
     differences: FloatArray,
@@ -85,13 +119,13 @@ def sum_forecast_rows(
     `order` is each row's index in `forecast`. It, `baseline`, `divisors` and `row_losses` may be
     empty. The outputs are flat, because constant strides are faster:
 
-    transitions: a count by code, the linked row's state (or a fourth, for none) and the row's.
-    sums: by code, the loss; then the baseline's loss and the squared difference on shared rows.
-    differences: by cell, the count of shared rows and the loss minus the baseline's.
+    transitions: a count by segment, the linked row's history, and whether the row is a breach.
+    sums: by code, the counts of other rows, of breaches and of ties, the loss, and the baseline's.
+    differences: by comparison code, the count of rows with a baseline, and the loss minus its loss.
     row_losses: by row, the loss, NaN included.
     """
-    states = np.empty(len(actual) + 1, np.uint8)  # offset by one, for a link of -1
-    states[0] = _UNLINKED
+    histories = np.empty(len(actual) + 1, np.uint8)  # offset by one, for a link of -1
+    histories[0] = _EMPTY_HISTORY
     sign = -1.0 if quantile > 0.5 else 1.0
     for row in range(len(actual)):
         outcome, predicted = actual[row], forecast[uint64(order[row] if len(order) else row)]
@@ -101,36 +135,36 @@ def sum_forecast_rows(
         if len(row_losses):
             row_losses[row] += loss
         if np.isnan(loss):
-            states[uint64(row + 1)] = _ABSENT
+            histories[uint64(row + 1)] = _MISSING_ROW
             continue
-        code, link = codes[row], links[row]
-        while states[uint64(link + 1)] == _ABSENT:
+        link = links[row]
+        while histories[uint64(link + 1)] == _MISSING_ROW:
             link = links[uint64(link)]
-        state = (sign * outcome < sign * predicted) + 2 * (outcome == predicted)
-        transitions[uint64(3 * (4 * code + states[uint64(link + 1)]) + state)] += 1
-        states[uint64(row + 1)] = state
-        sums[uint64(3 * code)] += loss
+        is_breach = sign * outcome < sign * predicted
+        history = 2 * histories[uint64(link + 1)] + is_breach
+        transitions[uint64(2 * HISTORY_COUNT * segment_codes[row] + history)] += 1
+        histories[uint64(row + 1)] = history % HISTORY_COUNT | history >> 1 & _FULL_HISTORY
+        start = 5 * codes[row]
+        sums[uint64(start + is_breach + 2 * (outcome == predicted))] += 1
+        sums[uint64(start + 3)] += loss
         if len(baseline):
             baseline_loss = compute_loss(outcome, baseline[row], quantile, False)
             if len(divisors):
                 baseline_loss /= divisors[row]
-            difference = loss - baseline_loss
-            if not np.isnan(difference):
-                sums[uint64(3 * code + 1)] += baseline_loss
-                sums[uint64(3 * code + 2)] += difference * difference
-                differences[uint64(2 * cell_codes[row])] += 1
-                differences[uint64(2 * cell_codes[row] + 1)] += difference
+            if not np.isnan(baseline_loss):
+                sums[uint64(start + 4)] += baseline_loss
+                differences[uint64(2 * comparison_codes[row])] += 1
+                differences[uint64(2 * comparison_codes[row] + 1)] += loss - baseline_loss
 
 
 @compile_kernel
 def sum_present_values(values: FloatArray, codes: Codes, sums: FloatArray) -> None:
-    """Add 1, the value and its square to the `sums` of each row's code, unless it is NaN."""
+    """Add 1 and the value to the `sums` of each row's code, unless the value is NaN."""
     for row, value in enumerate(values):
         if not np.isnan(value):
             code = uint64(codes[row])
             sums[code, 0] += 1
             sums[code, 1] += value
-            sums[code, 2] += value * value
 
 
 @compile_kernel
@@ -164,31 +198,20 @@ def sum_window_products(
 
 
 @compile_kernel
-def compute_bartlett_variances(
-    sums: FloatArray, counts: FloatArray, starts: Codes, widths: NDArray[np.int64]
-) -> FloatArray:
-    """Return the variance of each segment's total, with Bartlett weights over its nonempty cells.
+def sum_batches(
+    cells: FloatArray, starts: Codes, batch_counts: NDArray[np.int64], batches: FloatArray
+) -> None:
+    """Divide each segment's nonempty cells into consecutive batches, and add their sums.
 
-    That equals the mean square of every moving sum of `width` cells, which takes one pass. `widths`
-    and the result have a column per segment, and any number of rows.
+    `cells` has a count and a sum for each cell, and `batches` a row for each segment.
     """
-    variances = np.zeros(widths.shape)
-    centred = np.empty(len(sums))
-    for segment in range(len(starts) - 1):
-        start, stop = starts[segment], starts[segment + 1]
-        mean = sums[start:stop].sum() / counts[start:stop].sum()
-        size = 0
-        for cell in range(start, stop):
-            if counts[cell]:
-                centred[size] = sums[cell] - mean * counts[cell]
-                size += 1
-        for row, width in enumerate(widths[:, segment]):
-            window_sum = total = 0.0
-            for index in range(size + width - 1):
-                if index < size:
-                    window_sum += centred[index]
-                if index >= width:
-                    window_sum -= centred[index - width]
-                total += window_sum * window_sum
-            variances[row, segment] = total / width
-    return variances
+    for segment, batch_count in enumerate(batch_counts):
+        segment_cells = cells[starts[segment] : starts[segment + 1]]
+        cell_count = np.count_nonzero(segment_cells[:, 0])
+        batch = position = 0
+        for cell in range(len(segment_cells)):
+            if segment_cells[cell, 0]:
+                batches[segment, batch] += segment_cells[cell, 1]
+                position += batch_count
+                if position >= cell_count:
+                    batch, position = batch + 1, position - cell_count

@@ -7,12 +7,11 @@ import numpy as np
 
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.bands import RollingQuantiles
-from btpinball.scoring.panel import Panel
+from btpinball.scoring.evaluation.panel import Panel
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 lazy from btpinball.scoring.kernels.evaluation import project_moves
 
-MAX_NONPOSITIVE_SHARE = 0.01  # a price may be at or below zero on this share of bars
-# The first limit resists many outliers. The second keeps the short trend of a long-flat price.
+# Clipping the first share resists outliers. The second keeps the short trend of a long-flat price.
 CLIPPED_SHARES = (0.1, 0.005)
 MAX_SAMPLED_SEQUENCES = 9
 MAX_SAMPLED_ROWS = 50_000
@@ -21,7 +20,7 @@ MAX_SAMPLED_ROWS = 50_000
 def is_price_level(values: FloatArray, horizon: int = 1) -> bool:
     """Return whether the value `horizon` bars earlier predicts a series better than its mean does.
 
-    That holds for a price and not for a return.
+    That holds for a price and not for a return. It is a guess, so it may only refuse or warn.
     """
     present = values[np.isfinite(values)]
     if len(present) < horizon + 2:
@@ -54,8 +53,7 @@ def has_price_levels(panel: Panel, actual: FloatArray) -> bool:
 class MoveScale(NamedTuple):
     """Each row's value as `origin + unit * move`, where both were known when it was forecast.
 
-    The move is a return for a price, a change for a level that reaches zero, and otherwise the
-    value itself.
+    The move is a return for a price, a change for another level, and otherwise the value itself.
     """
 
     origins: FloatArray | None = None
@@ -68,13 +66,10 @@ class MoveScale(NamedTuple):
         return (values - self.origins) / self.units
 
 
-def create_move_scale(actual: FloatArray, origins: FloatArray | None) -> MoveScale:
-    """Create the scale of `actual`. `origins` is None unless the actual is a price level."""
-    if origins is None:
-        return MoveScale()
-    if np.count_nonzero(actual <= 0) > MAX_NONPOSITIVE_SHARE * len(actual):
-        return MoveScale(origins, np.ones(len(origins)))
-    return MoveScale(origins, np.where(origins > 0, origins, np.nan))
+def create_move_scale(origins: FloatArray, is_price: bool) -> MoveScale:
+    """Create the scale of a level, whose values when each row was forecast are `origins`."""
+    units = np.where(origins != 0, np.abs(origins), np.nan) if is_price else np.ones(len(origins))
+    return MoveScale(origins, units)
 
 
 def compute_historical_quantiles(

@@ -1,24 +1,22 @@
-"""The structure of a forecast table: which rows follow, and which depend on, one another.
+"""The structure of a forecast table: the series, time and horizon of each row.
 
 An *observation* is a series at one time, and a *row* is a forecast of it at one horizon. A
-*sequence* is the rows of one series at one horizon. A *period* is the time at which forecasts were
-made, and a *cell* is the rows of one segment and period. A *block* is as many periods as overlap.
-Where there are few blocks, each series has its own cells.
+*sequence* is the rows of one series at one horizon. A *period* is a time at which forecasts were
+made.
 """
 
 from collections.abc import Iterator
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
-from btpinball.core.errors import DataError, Parameter
-from btpinball.core.frames import MultipleSeriesError
+from btpinball.core.errors import DataError, MultipleSeriesError, Parameter
 lazy from btpinball.scoring.kernels import evaluation as kernels
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 
@@ -28,7 +26,6 @@ type Mask = NDArray[np.bool_]
 type RowSelection = slice | NDArray[np.intp] | Mask
 
 MAX_SAMPLED_STEPS = 10_000
-MIN_POOLED_BLOCK_COUNT = 20
 MAX_KEYS_PER_ROW = 16  # bounds the memory of a lookup table
 
 
@@ -43,7 +40,8 @@ class Panel:
     horizons: Codes
     observation_codes: Codes  # ascending by series, then by time
     period_codes: Codes
-    lag_counts: Codes  # the later periods that begin before the row's outcome is known
+    lag_counts: Codes  # the number of later periods that begin before the outcome is known
+    skips_bars: bool = False  # whether some bars between two cutoffs have no row
 
     def __len__(self) -> int:
         return len(self.horizons)
@@ -64,7 +62,7 @@ class Panel:
     @cached_property
     def links(self) -> Codes:
         """For each row, its sequence's latest row whose outcome is known at its origin, or -1."""
-        return self._link_rows(np.arange(len(self), dtype=np.int32), self.series_codes)
+        return self.link_rows(np.arange(len(self), dtype=np.int32), self.series_codes)
 
     @cached_property
     def nearest_rows(self) -> NDArray[np.intp]:
@@ -73,18 +71,10 @@ class Panel:
         np.minimum.at(rows, self.observation_codes, np.arange(len(self)))
         return rows[rows < len(self)]
 
-    @cached_property
-    def block_count(self) -> float:
-        """The row count over the mean number of rows that share a period or overlap with a row."""
-        sizes = prepare_input(np.bincount(self.period_codes, minlength=1).astype(np.float64))
-        periods, starts = np.arange(len(sizes), dtype=np.int32), np.array([0, len(sizes)], np.int32)
-        lag_counts = self.lag_counts.max(initial=0, keepdims=True)
-        totals = kernels.sum_window_products(sizes, sizes, periods, starts, lag_counts)
-        return float(len(self) ** 2 / totals[0, 1])
-
-    def _link_rows(self, order: Integers, segment_codes: Integers) -> Codes:
+    def link_rows(self, order: Integers, segment_codes: Integers) -> Codes:
+        """Return `links` within each segment. `order` lists the rows by segment."""
         arrays = order, self.series_codes, self.horizons, segment_codes, self.observation_codes
-        return kernels.link_rows(*map(_convert_to_codes, arrays))
+        return kernels.link_rows(*map(convert_to_codes, arrays))
 
     def get_earlier_values(self, values: FloatArray, bar_counts: int | Codes) -> FloatArray:
         """Return the value of each row's series `bar_counts` observations earlier, or NaN."""
@@ -95,128 +85,18 @@ class Panel:
             prepare_input(values), self.series_codes, self.observation_codes, counts
         )
 
+    def shift_sequences(self, values: FloatArray, row_counts: int | Codes) -> FloatArray:
+        """Move each value `row_counts` rows later within its sequence."""
+        sources = np.arange(len(values)) - np.minimum(row_counts, len(values))
+        starts = self.repeat_by_sequence(self.sequence_starts[:-1])
+        return np.where(sources >= starts, values.take(sources, mode="clip"), np.nan)
+
     def select_rows(self, rows: RowSelection) -> Self:
-        arrays = {k: x[rows] for k, x in vars(self).items() if k in _ROW_ARRAY_NAMES}
+        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in _ROW_ARRAY_NAMES}
         return replace(self, **arrays)
 
-    def group_rows(self, segment_codes: Integers | None = None, segment_count: int = 1) -> Grouping:
-        """Divide the rows into segments. With no `segment_codes` they form a single segment."""
-        period_count = int(self.period_codes.max(initial=0)) + 1
-        if segment_codes is None:
-            segment_codes = np.zeros(len(self), np.int32)
-            cell_codes: Integers = self.period_codes
-            periods: Integers = np.arange(period_count, dtype=np.int32)
-            starts = np.array([0, period_count])
-            lag_counts, links = self.lag_counts.max(initial=0, keepdims=True), self.links
-        else:
-            segment_codes = segment_codes.astype(np.int64)
-            cell_keys, cell_codes = rank_keys(segment_codes * period_count + self.period_codes)
-            starts = cell_keys.searchsorted(np.arange(segment_count + 1) * period_count)
-            periods, lag_counts = cell_keys % period_count, np.zeros(segment_count, np.int32)
-            np.maximum.at(lag_counts, segment_codes, self.lag_counts)
-            # A stable sort of a narrow integer type is a radix sort.
-            order = segment_codes.astype(np.min_scalar_type(segment_count)).argsort(kind="stable")
-            links = self._link_rows(order, segment_codes)
-        # A cell may be shared by several series, or by several horizons of one series.
-        has_shared_cells = len(self.sequence_starts) > 2 and (
-            len(periods) < len(self) or np.bincount(cell_codes).max() > 1
-        )
-        arrays = segment_codes, cell_codes, periods, starts, lag_counts, links
-        is_independent = not (has_shared_cells or lag_counts.any())
-        grouping = Grouping(is_independent, *map(_convert_to_codes, arrays))
-        if is_independent or len(self.series_names) == 1:
-            return grouping
-        has_few_blocks = self.block_count < MIN_POOLED_BLOCK_COUNT
-        return self._split_cells_by_series(grouping) if has_few_blocks else grouping
 
-    def _split_cells_by_series(self, pooled: Grouping) -> Grouping:
-        """Give each series its own range of periods, so that no two series overlap."""
-        stride = np.int64(self.period_codes.max()) + pooled.lag_counts.max() + 1
-        segment_stride = stride * len(self.series_names)
-        keys = pooled.segment_codes * segment_stride + self.series_codes * stride
-        cell_keys, cell_codes = rank_keys(keys + self.period_codes)
-        starts = cell_keys.searchsorted(np.arange(pooled.segment_count + 1) * segment_stride)
-        pooled_codes = np.empty(len(cell_keys), np.int32)
-        pooled_codes[cell_codes] = pooled.cell_codes
-        return replace(
-            pooled,
-            cell_codes=_convert_to_codes(cell_codes),
-            cell_periods=cell_keys,
-            cell_starts=_convert_to_codes(starts),
-            pooling=(pooled, pooled_codes),
-        )
-
-
-_ROW_ARRAY_NAMES = Panel.__annotations__.keys() - {"times", "series_names"}
-
-
-class CellSums(NamedTuple):
-    """A value's totals over the rows on which it is present."""
-
-    counts: FloatArray  # for each cell
-    sums: FloatArray  # for each cell
-    square_sums: FloatArray  # for each segment
-
-
-class SeriesEffect(NamedTuple):
-    """The dependence across the series of a panel."""
-
-    design_effect: float  # the variance of a total over series, over that of independent series
-    degrees: float  # of freedom, of `design_effect`
-    window_size: float  # `design_effect` times the mean number of rows that overlap in a series
-
-
-@dataclass(frozen=True, eq=False)
-class Grouping:
-    """A panel's rows by segment and by cell. Cells are sorted by segment, then by period."""
-
-    is_independent: bool  # no two rows of a segment share a period or overlap
-    segment_codes: Codes  # for each row
-    cell_codes: Codes  # for each row
-    cell_periods: Integers
-    cell_starts: Codes  # the first cell of each segment, then the cell count
-    lag_counts: Codes  # for each segment
-    links: Codes  # as `Panel.links`, within the row's segment
-    _: KW_ONLY
-    # Where each series has its own cells: the grouping without that, and each cell's code in it.
-    pooling: tuple[Grouping, Codes] | None = None
-    series_effect: SeriesEffect | None = None  # of the model that is being tested
-
-    @property
-    def segment_count(self) -> int:
-        return len(self.lag_counts)
-
-    @property
-    def cell_count(self) -> int:
-        return len(self.cell_periods)
-
-    @cached_property
-    def row_counts(self) -> Integers:
-        """The number of rows in each segment."""
-        return self.count_rows(np.ones(len(self.links), bool))
-
-    def sum_by_cell(self, values: FloatArray) -> CellSums:
-        """Add a value per row, leaving NaN out."""
-        sums = np.zeros((self.cell_count, 3))
-        kernels.sum_present_values(values, self.cell_codes, sums)
-        return CellSums(sums[:, 0], sums[:, 1], self.sum_cells(sums[:, 2]))
-
-    def sum_cells(self, values: NDArray[Any]) -> FloatArray:
-        """Add the `values` of each segment's cells."""
-        return np.add.reduceat(values, self.cell_starts[:-1], dtype=np.float64)
-
-    def sum_rows(self, values: FloatArray, is_included: Mask) -> FloatArray:
-        """Add the `values` of each segment's included rows."""
-        if self.segment_count == 1:
-            return np.array([(values if is_included.all() else values[is_included]).sum()])
-        codes = self.segment_codes[is_included]
-        return np.bincount(codes, values[is_included], self.segment_count).astype(np.float64)
-
-    def count_rows(self, is_included: Mask) -> Integers:
-        """Count each segment's included rows."""
-        if self.segment_count == 1:
-            return np.array([np.count_nonzero(is_included)])
-        return np.bincount(self.segment_codes[is_included], minlength=self.segment_count)
+_ROW_ARRAY_NAMES = Panel.__annotations__.keys() - {"times", "series_names", "skips_bars"}
 
 
 def build_panel(
@@ -235,7 +115,7 @@ def build_panel(
     if series is not None:
         series_codes, series_names = _factorize_labels("series", series)
     if times is None:
-        times = pd.RangeIndex(row_count) if series is None else number_rows_by_label(series_codes)
+        times = pd.RangeIndex(row_count) if series is None else _number_rows(series_codes)
     time_codes, times = _factorize_labels("time", times)
 
     keys: Integers = time_codes
@@ -247,7 +127,7 @@ def build_panel(
         keys, observation_codes = rank_keys(keys)
 
     if cutoffs is None:
-        horizons: Integers = _convert_to_codes(np.minimum(horizon, max(row_count, 1)))
+        horizons: Integers = convert_to_codes(np.minimum(horizon, max(row_count, 1)))
         # Where series have different timestamps, one bar of a series spans several time codes.
         steps = np.diff(keys[:MAX_SAMPLED_STEPS])
         spans = horizons * (int(np.median(steps)) if len(series_names) > 1 and len(steps) else 1)
@@ -258,7 +138,11 @@ def build_panel(
         )
 
     arrays = time_codes, series_codes, horizons, observation_codes, period_codes, lag_counts
-    panel = Panel(times, series_names, *(_expand_codes(x, row_count) for x in arrays))
+    panel = Panel(times, series_names, *(_expand_codes(x, row_count) for x in arrays))  # type: ignore[arg-type]
+    if cutoffs is not None:
+        # Where no bar is skipped, every cutoff but the first is the time of a row.
+        unlisted_count = np.count_nonzero(~cutoffs.unique().isin(times))
+        panel = replace(panel, skips_bars=bool(unlisted_count > 1))
     if is_sorted and (not row_count or horizons.min() == horizons.max()):
         return panel, slice(None)
     return _sort_rows(panel)
@@ -307,7 +191,7 @@ def _sort_rows(panel: Panel) -> tuple[Panel, RowSelection]:
         raise MultipleSeriesError(
             f"the table has several rows for {panel.times[panel.time_codes[row]]}",
             f" in series {name}" if name != "" else "",
-            t" at one horizon: name what tells them apart with {Parameter('series', ...)}, "
+            t" at one horizon: identify each row's series with {Parameter('series', ...)}, "
             t"add a cutoff column, or keep one row",
         )
     order = np.empty(len(keys), np.intp)
@@ -341,9 +225,9 @@ def _interleave_times(times: pd.Index, cutoffs: pd.Index) -> tuple[Integers, Int
     return time_ranks.searchsorted(cutoff_ranks, "right"), cutoff_ranks.searchsorted(time_ranks)
 
 
-def number_rows_by_label(labels: Integers | pd.Index) -> pd.Index:
-    """Number the rows of each label from zero."""
-    return pd.Index(pd.Series(np.asarray(labels)).groupby(np.asarray(labels)).cumcount())
+def _number_rows(series_codes: Codes) -> pd.Index:
+    """Number the rows of each series from zero."""
+    return pd.Index(pd.Series(series_codes).groupby(series_codes).cumcount())
 
 
 def _factorize_labels(description: str, labels: pd.Index) -> tuple[Codes, pd.Index]:
@@ -352,16 +236,16 @@ def _factorize_labels(description: str, labels: pd.Index) -> tuple[Codes, pd.Ind
     codes, distinct = labels.factorize(sort=True)
     if codes.min(initial=0) < 0:
         raise DataError(f"row {codes.argmin()} of the table has no {description}: drop or fill it")
-    return _convert_to_codes(codes), pd.Index(distinct)
+    return convert_to_codes(codes), pd.Index(distinct)
 
 
-def _convert_to_codes(values: Integers) -> Codes:
+def convert_to_codes(values: Integers) -> Codes:
     return np.require(values, np.int32, ["C_CONTIGUOUS", "WRITEABLE"])
 
 
 def _expand_codes(values: Integers, row_count: int) -> Codes:
     """Convert a code for each row, or repeat a single code."""
-    return _convert_to_codes(values) if values.size > 1 else np.full(row_count, values, np.int32)
+    return convert_to_codes(values) if values.size > 1 else np.full(row_count, values, np.int32)
 
 
 def _is_strictly_ascending(values: Integers) -> bool:

@@ -1,0 +1,1 @@
+"""The evaluator behind `evaluate_forecasts`, `scorecard` and the `Scorecard` analyzer."""

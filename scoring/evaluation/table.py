@@ -1,0 +1,215 @@
+"""The aligned actuals, forecasts and baselines that the evaluator scores."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from btpinball.core.arrays import FloatArray
+from btpinball.core.errors import DataError, Message, Parameter, ParameterError
+from btpinball.core.validation import check_fraction
+from btpinball.scoring.evaluation.baseline import MoveScale
+from btpinball.scoring.evaluation.panel import Mask, Panel, RowSelection
+from btpinball.scoring.evaluation.timing_checks import MAX_EXAMINED_ROWS, describe_missing_horizon
+from btpinball.scoring.loss import compute_bar_losses
+lazy from btpinball.scoring.kernels.compilation import prepare_input
+lazy from btpinball.scoring.kernels.evaluation import accumulate_scales
+
+type ArraysByQuantile = dict[float, FloatArray]
+type ForecastsByQuantile = dict[float, Forecast]
+
+MIN_SCALE_CHANGE_COUNT = 10  # the mean of fewer changes is too often near zero to divide by
+SEARCH_BLOCK_ROWS = 50_000
+
+
+def normalize_quantile(quantile: object) -> float:
+    """Validate a quantile and round it, so that 1 - 0.95 equals 0.05."""
+    return round(check_fraction("quantile", quantile, inclusive=False), 14)
+
+
+def sort_by_quantile[T](
+    name: str, quantiles: Sequence[object], items: Sequence[T]
+) -> dict[float, T]:
+    """Validate the `quantiles` of the argument called `name`, and map each to its item."""
+    by_quantile = dict(zip(map(normalize_quantile, quantiles), items, strict=True))
+    if not quantiles or len(by_quantile) < len(quantiles):
+        raise ParameterError(
+            t"{Parameter(name)} must have one or more quantiles, each once, got {list(quantiles)}"
+        )
+    return {quantile: by_quantile[quantile] for quantile in sorted(by_quantile)}
+
+
+def check_baseline_quantiles(baseline: set[float], forecasts: set[float]) -> None:
+    if unmatched := baseline - forecasts:
+        raise ParameterError(
+            t"{Parameter('baseline')} has quantile {min(unmatched):g}, which the forecasts lack: "
+            t"drop it"
+        )
+
+
+def create_nothing_to_score_error(name: str, quantile: float) -> DataError:
+    return DataError(
+        f"nothing is left to score for {name} at quantile {quantile:g}: "
+        "no bar has both an actual and a forecast"
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class Forecast:
+    """A value for each row of a panel."""
+
+    label: str
+    source: FloatArray
+    order: NDArray[np.intp] | None = None  # each row's index in `source`, unless they are aligned
+    is_external: bool = False  # whether the user supplied it, so that it is checked for mistakes
+    next_value: float | None = None  # the forecast made on the last bar of a single series
+
+    @property
+    def values(self) -> FloatArray:
+        return self.source if self.order is None else self.source.take(self.order)
+
+    def get_rows(self, rows: RowSelection) -> FloatArray:
+        return self.source[rows if self.order is None else self.order[rows]]
+
+
+def get_values(forecasts: Mapping[float, Forecast]) -> ArraysByQuantile:
+    return {quantile: forecast.values for quantile, forecast in forecasts.items()}
+
+
+def compute_center(forecasts: ForecastsByQuantile, rows: RowSelection) -> FloatArray:
+    """Return the median, or else the midpoint of the nearest quantiles on each side of it."""
+    lower = max((q for q in forecasts if q <= 0.5), default=min(forecasts))
+    upper = min((q for q in forecasts if q >= 0.5), default=max(forecasts))
+    return (forecasts[lower].get_rows(rows) + forecasts[upper].get_rows(rows)) / 2
+
+
+def compute_width(forecasts: ForecastsByQuantile, rows: RowSelection) -> FloatArray:
+    """Return the distance between the outer quantiles."""
+    return forecasts[max(forecasts)].get_rows(rows) - forecasts[min(forecasts)].get_rows(rows)
+
+
+@dataclass(eq=False)
+class ForecastTable:
+    """Arrays in the order of `panel`."""
+
+    panel: Panel
+    actual: FloatArray
+    forecasts: dict[str, ForecastsByQuantile]
+    baselines: ForecastsByQuantile = field(default_factory=dict)
+    _: KW_ONLY
+    shortfalls: dict[str, ForecastsByQuantile] = field(default_factory=dict)
+    move_scale: MoveScale = field(default_factory=MoveScale)
+    divisors: FloatArray | None = None  # of every loss, if losses are relative
+    ranking_scales: FloatArray | None = None  # of the losses by which models are ranked
+    # The models whose forecasts appear to span several bars, each with its finding and remedy.
+    missing_horizons: dict[str, Message] = field(default_factory=dict)
+    segment_labels: list[pd.Index] = field(default_factory=list)
+    # The diagnostics read each row's open and adjustment factor, where the table has them.
+    opens: FloatArray | None = None
+    factors: FloatArray | None = None
+    # The arrays may be views of this frame. While it lives, pandas copies before a user's write.
+    source: pd.DataFrame | None = None
+
+    def apply_options(self, *, has_horizon: bool, relative: bool, scale: bool = False) -> None:
+        """Set `divisors`, `ranking_scales` and `missing_horizons`, from all rows."""
+        if not len(self.panel):
+            return
+        if relative:
+            self.divisors = self._compute_scales(is_relative=True)
+        elif scale and len(self.panel.series_names) > 1 and len(self.forecasts) > 1:
+            self.ranking_scales = self._compute_scales(is_relative=False)
+        for model, forecasts in self.forecasts.items():
+            if not has_horizon and any(x.is_external for x in forecasts.values()):
+                rows = self._select_recent_rows(forecasts)
+                if message := describe_missing_horizon(
+                    self.actual[rows],
+                    compute_center(forecasts, rows),
+                    compute_width(forecasts, rows),
+                    self.panel.series_codes[rows],
+                ):
+                    self.missing_horizons[model] = message
+
+    def _compute_scales(self, is_relative: bool) -> FloatArray:
+        """Return a positive scale for each row, from what was known when it was forecast.
+
+        A scale that depends on a later outcome would favour a biased forecast.
+        """
+        panel = self.panel
+        scales = accumulate_scales(
+            prepare_input(self.actual),
+            panel.series_codes,
+            panel.observation_codes,
+            0 if is_relative else MIN_SCALE_CHANGE_COUNT,
+        )
+        scales = panel.get_earlier_values(scales, panel.horizons)
+        # Where the series has no usable history, the forecasts are all that was known.
+        if not is_relative:
+            rows = np.flatnonzero(~(scales > 0))
+            scales[rows] = _average_sizes([compute_width(x, rows) for x in self.forecasts.values()])
+        rows = np.flatnonzero(~(scales > 0))
+        sizes = _average_sizes([x.get_rows(rows) for _, _, x in self.iterate_forecasts()])
+        scales[rows] = np.where(sizes > 0, sizes, 1)
+        return scales
+
+    def _select_recent_rows(self, forecasts: ForecastsByQuantile) -> NDArray[np.intp]:
+        """Return the last rows with an actual and a forecast, without reading all rows."""
+        for stop in range(len(self.actual), 0, -SEARCH_BLOCK_ROWS):
+            block = slice(max(stop - SEARCH_BLOCK_ROWS - MAX_EXAMINED_ROWS, 0), stop)
+            rows = np.flatnonzero(
+                np.isfinite(self.actual[block] + compute_center(forecasts, block))
+            )
+            if len(rows) and block.start + rows[-1] >= stop - SEARCH_BLOCK_ROWS:
+                return block.start + rows[-MAX_EXAMINED_ROWS:]
+        return np.empty(0, np.intp)
+
+    def iterate_forecasts(self) -> Iterator[tuple[str, float, Forecast]]:
+        for model, forecasts in self.forecasts.items():
+            for quantile, forecast in forecasts.items():
+                yield model, quantile, forecast
+
+    def find_common_quantiles(self) -> list[float]:
+        return sorted(set.intersection(*map(set, self.forecasts.values())))
+
+    def compute_losses(self, forecast: Forecast, quantile: float) -> FloatArray:
+        """Return each row's pinball loss, or NaN where it cannot be scored."""
+        losses = compute_bar_losses(self.actual, forecast.values, quantile, False)
+        return losses if self.divisors is None else losses / self.divisors
+
+    def find_scored_rows(self, forecast: Forecast) -> Mask:
+        return ~np.isnan(self.actual) & ~np.isnan(forecast.values)
+
+    def find_breaches(self, forecast: Forecast, quantile: float) -> Mask:
+        return self.actual > forecast.values if quantile > 0.5 else self.actual < forecast.values
+
+    def select_rows(self, rows: Mask) -> Self:
+        def select(forecasts: ForecastsByQuantile) -> ForecastsByQuantile:
+            return {
+                q: replace(x, source=x.get_rows(rows), order=None) for q, x in forecasts.items()
+            }
+
+        def select_optional(values: FloatArray | None) -> FloatArray | None:
+            return None if values is None else values[rows]
+
+        return type(self)(
+            self.panel.select_rows(rows),
+            self.actual[rows],
+            {model: select(x) for model, x in self.forecasts.items()},
+            select(self.baselines),
+            shortfalls={model: select(x) for model, x in self.shortfalls.items()},
+            move_scale=MoveScale(*map(select_optional, self.move_scale)),
+            divisors=select_optional(self.divisors),
+            ranking_scales=select_optional(self.ranking_scales),
+            missing_horizons=self.missing_horizons,
+            segment_labels=[labels[rows] for labels in self.segment_labels],
+            opens=select_optional(self.opens),
+            factors=select_optional(self.factors),
+        )
+
+
+def _average_sizes(arrays: list[FloatArray]) -> FloatArray:
+    """Return the mean absolute value of `arrays` on each row, with NaN counted as zero."""
+    mean: FloatArray = sum(np.nan_to_num(np.abs(x)) for x in arrays) / np.float64(len(arrays))
+    return mean

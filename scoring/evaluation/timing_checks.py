@@ -1,0 +1,185 @@
+"""Evidence that a forecast spans several bars, or has seen its own bar.
+
+Each function takes consecutive bars, and the code of each bar's series. These are guesses: they
+withhold a verdict or warn, and change no score.
+"""
+
+import numpy as np
+import pandas as pd
+
+from btpinball.core.arrays import FloatArray, shift_values
+from btpinball.core.errors import Message, Parameter
+from btpinball.scoring.evaluation.panel import Integers
+
+MAX_EXAMINED_ROWS = 5_000
+MIN_SERIES_LENGTH = 20
+MAX_LAG = 260
+# A correlation counts if it is this many standard errors from zero.
+MIN_Z_SCORE, MIN_RESPONSE_Z_SCORE = 4.5, 2.5
+
+# The errors of a two-bar forecast have an autocorrelation of 0.5, and those of a long path near 1.
+MIN_OVERLAP_CORRELATION, MIN_PATH_CORRELATION = 0.25, 0.75
+MIN_RESPONSE_CORRELATION = 0.12
+MAX_RESTART_RATIO = 0.8  # an interval that narrows to this ratio starts another window
+MIN_WIDENING_SHARE, MIN_WIDENING_STEP_COUNT = 0.95, 8
+
+AUTOCORRELATION_MARGIN = 1.5
+MIN_MOVE_CORRELATION, MIN_SIZE_CORRELATION, MIN_COPY_CORRELATION = 0.1, 0.35, 0.9
+MIN_LEAK_SLOPE = 0.6  # of the move on the response; a perfect causal forecast gives at most 0.5
+MAX_TIGHT_GAP_RATIO = 0.3  # of the first decile of the gaps to their median
+MAX_COPY_ERROR = 0.05  # as a share of the interval's width, and of the bar's move
+
+
+@np.errstate(all="ignore")
+def describe_missing_horizon(
+    actual: FloatArray, center: FloatArray, widths: FloatArray, series_codes: Integers
+) -> Message | None:
+    """Return the finding and its remedy, if a forecast appears not to be for one bar ahead."""
+    errors = actual - center
+    # Each series' own bias would otherwise look like persistence.
+    errors -= (np.bincount(series_codes, errors) / np.bincount(series_codes))[series_codes]
+    ranks = _standardize_ranks(errors)
+    persistence = ranks[1:] @ ranks[:-1] if len(ranks) >= MIN_SERIES_LENGTH else 0
+    growth = widths / _shift_series(widths, series_codes)
+    is_continued = growth > MAX_RESTART_RATIO
+    step_count = np.count_nonzero(is_continued)
+    is_widening = step_count >= MIN_WIDENING_STEP_COUNT
+    is_widening &= np.count_nonzero(growth > 1 + 1e-9) >= MIN_WIDENING_SHARE * step_count
+    if not (is_widening or persistence > MIN_OVERLAP_CORRELATION):
+        return None
+
+    error_changes = _compute_changes(errors, series_codes)
+    correlations = _compute_autocorrelations(error_changes)
+    if not is_widening and (horizon := _find_overlap(correlations, len(errors))):
+        return Message(
+            t"has outcomes that overlap, as those of a {horizon}-bar forecast do: pass "
+            t"{Parameter('horizon', horizon)}, or {Parameter('horizon', 1)} if it is for one bar."
+        )
+    # The changes of errors that accumulate are uncorrelated. Those of other errors give -0.5.
+    is_persistent = persistence > MIN_PATH_CORRELATION or (
+        persistence > MIN_OVERLAP_CORRELATION and correlations[1] > -MIN_OVERLAP_CORRELATION
+    )
+    # A one-bar forecast responds to the previous outcome, and a path from one origin does not. One
+    # that has seen its own bar has a negative correlation with the previous change of the error.
+    responses = _compute_changes(_compute_changes(center, series_codes), series_codes)
+    responses[growth <= MAX_RESTART_RATIO] = np.nan
+    is_responsive = any(
+        _is_correlated(responses, shift_values(x), MIN_RESPONSE_CORRELATION, MIN_RESPONSE_Z_SCORE)
+        for x in (_compute_changes(actual, series_codes), -error_changes)
+    )
+    if is_responsive or not (is_widening or is_persistent):
+        return None
+    return Message(
+        t"{'widens' if is_widening else 'accumulates errors'} as a forecast of several steps from "
+        t"one origin does: add a cutoff or a horizon column, or pass the number of steps as "
+        t"{Parameter('horizon', ...)}, or {Parameter('horizon', 1)} if it is for one bar."
+    )
+
+
+def _find_overlap(correlations: FloatArray, row_count: int) -> int | None:
+    """Return the horizon, if each error is a moving sum of two or more bars' shocks.
+
+    A shock enters such a sum once and leaves it `horizon` bars later, so the `correlations` of its
+    changes are -0.5 at that lag alone. A lagging one-bar forecast has no such lag.
+    """
+    lag = int(correlations[1:].argmin()) + 1
+    strength = -correlations[lag]
+    is_isolated = np.abs(np.delete(correlations, [0, lag])).max() < strength * 2 / 3
+    is_significant = strength > max(MIN_OVERLAP_CORRELATION, MIN_Z_SCORE / row_count**0.5)
+    return lag if lag > 1 and is_isolated and is_significant else None
+
+
+@np.errstate(all="ignore")
+def detect_look_ahead(
+    actual: FloatArray,
+    forecast: FloatArray,
+    quantile: float,
+    series_codes: Integers,
+    *,
+    is_level: bool,
+    opens: FloatArray | None,
+) -> bool:
+    """Return whether a forecast responds to the direction or the size of its own bar's move.
+
+    A forecast of a later price may know the bar's open, so moves are measured from `opens`.
+    """
+    if len(actual) < MIN_SERIES_LENGTH * len(np.unique(series_codes)):
+        return False  # a shock or a season that the series share would count once for each
+    previous = _shift_series(actual, series_codes)
+    if is_level:
+        origins = previous if opens is None else opens
+    else:
+        origins = _compute_series_medians(actual, series_codes)
+    moves, sign = actual - origins, np.sign(quantile - 0.5)
+    changes = _compute_changes(forecast, series_codes)
+    # A second difference isolates the newest bar in a moving average.
+    responses = _compute_changes(changes, series_codes)
+    # A causal forecast can follow a trend or a season in the moves.
+    autocorrelation = np.abs(_compute_autocorrelations(moves)[1:]).max(initial=0)
+    minimum = max(MIN_MOVE_CORRELATION, AUTOCORRELATION_MARGIN * autocorrelation)
+    if _is_correlated(responses, moves, minimum):
+        # An accurate forecast also moves with its bar, but by no less than the expected move.
+        is_valid = ~np.isnan(responses + moves)
+        if np.polyfit(responses[is_valid], moves[is_valid], 1)[0] > MIN_LEAK_SLOPE:
+            return True
+        # A forecast that is never breached may be merely wide. Such a forecast is seldom close to
+        # the actual, as the bar's own low often is, and it does not repeat the actual's changes.
+        gaps = (forecast - actual) * (sign or -1)
+        if np.mean(gaps < 0) <= min(quantile, 1 - quantile) / 20:
+            gap_ratios = np.nan_to_num(gaps / _compute_series_medians(gaps, series_codes))
+            if np.quantile(gap_ratios, 0.1) < MAX_TIGHT_GAP_RATIO or (
+                _is_correlated(changes, actual - previous, MIN_COPY_CORRELATION)
+            ):
+                return True
+
+    # A causal width already holds what is known of the move's size, so a move in units of that
+    # width is no larger after the width grew.
+    widths = (forecast - (previous if is_level else origins)) * sign
+    widths = np.where(widths > 0, widths, np.nan)
+    growth = np.log(widths / _shift_series(widths, series_codes))
+    growth[(np.abs(growth) < 1e-9) | (changes == 0)] = np.nan
+    return _is_correlated(growth, np.abs(moves) / widths, MIN_SIZE_CORRELATION)
+
+
+def detect_copy(actual: FloatArray, center: FloatArray, widths: FloatArray) -> bool:
+    """Return whether an interval is centered on the outcome itself, where that outcome changes."""
+    moves = np.abs(np.diff(actual, prepend=np.nan))
+    is_copied = (np.abs(actual - center) < MAX_COPY_ERROR * np.minimum(widths, moves))[moves > 0]
+    return len(is_copied) >= MIN_SERIES_LENGTH and bool(is_copied.mean() > 0.75)
+
+
+def _shift_series(values: FloatArray, series_codes: Integers) -> FloatArray:
+    shifted = shift_values(values)
+    shifted[1:][series_codes[1:] != series_codes[:-1]] = np.nan
+    return shifted
+
+
+def _compute_changes(values: FloatArray, series_codes: Integers) -> FloatArray:
+    return values - _shift_series(values, series_codes)
+
+
+def _compute_series_medians(values: FloatArray, series_codes: Integers) -> FloatArray:
+    return pd.Series(values).groupby(series_codes).transform("median").to_numpy()
+
+
+def _standardize_ranks(values: FloatArray) -> FloatArray:
+    """Return centered ranks with a sum of squares of one, and zero for NaN."""
+    is_present, ranks = ~np.isnan(values), np.zeros(len(values))
+    _, codes, counts = np.unique(values[is_present], return_inverse=True, return_counts=True)
+    ranks[is_present] = (counts.cumsum() - (counts + len(codes)) / 2)[codes]
+    return ranks / (np.linalg.norm(ranks) or 1.0)
+
+
+def _is_correlated(
+    first: FloatArray, second: FloatArray, minimum: float, z_score: float = MIN_Z_SCORE
+) -> bool:
+    is_valid = np.isfinite(first) & np.isfinite(second)
+    correlation = _standardize_ranks(first[is_valid]) @ _standardize_ranks(second[is_valid])
+    return bool(correlation > max(minimum, z_score / max(is_valid.sum(), 1) ** 0.5))
+
+
+def _compute_autocorrelations(values: FloatArray) -> FloatArray:
+    """Return the rank autocorrelation at each lag from zero."""
+    ranks = _standardize_ranks(values)
+    lag_count = min(MAX_LAG, len(ranks) // 4)
+    return np.array([ranks[lag:] @ ranks[: len(ranks) - lag] for lag in range(lag_count + 1)])
