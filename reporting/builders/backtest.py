@@ -163,7 +163,7 @@ def build_walk_forward_report(result: WalkForwardResult) -> Report:
         ],
     )
     for statistic in report.statistics:
-        statistic.label += ", out of sample"
+        statistic.detail = f"out of sample, against {statistic.detail}"
     return report
 
 
@@ -192,7 +192,7 @@ def _build_trading_report(
 def _build_statistic(comparison: pd.DataFrame, name: str) -> Statistic:
     """Return a metric of the first run, beside that of the last, which is buy-and-hold."""
     [column] = build_table(comparison, {name: METRIC_FORMATS[name]}).columns
-    detail = f"{comparison.index[-1]}: {column.cells[-1].text}"
+    detail = f"{column.cells[-1].text} for {comparison.index[-1]}"
     return Statistic(column.name, column.cells[0].text, detail)
 
 

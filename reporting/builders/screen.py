@@ -30,6 +30,11 @@ from btpinball.scoring.rank import HIGH_RANK, LOW_RANK
 MAX_PLOTTED_SYMBOLS = 40
 MAX_SYMBOL_COUNT = 10_000
 STATUSES: dict[str, Status] = {"stale": "caution", "short": "caution", "unreadable": "bad"}
+STATUS_SUBJECTS = {
+    "stale": "Stale, with no recent bar",
+    "short": "Too short to rank",
+    "unreadable": "Unreadable",
+}
 COLUMN_FORMATS: ColumnFormats = {
     "symbol": ColumnFormat("symbol"),
     "status": ColumnFormat("status", None, STATUSES.get),
@@ -101,7 +106,7 @@ def _build_findings(screen: pd.DataFrame, ranks: pd.Series[float]) -> list[Findi
         findings.append(Finding(text))
     for name, status in STATUSES.items():
         if len(symbols := screen.index[screen["status"] == name]):
-            findings.append(Finding(f"{join_names(symbols)}.", status, name.capitalize()))
+            findings.append(Finding(f"{join_names(symbols)}.", status, STATUS_SUBJECTS[name]))
     return findings
 
 

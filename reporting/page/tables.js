@@ -1,7 +1,6 @@
 // Sorting and filtering tables, following a row to the timeline, and scaling charts for paper.
 
 const PRINT_WIDTH_PIXELS = 680;
-const MAX_PRINT_SCALE = 1.4;
 
 // Numbers sort largest first and text from A, and a second click reverses. Missing values stay last.
 function sortTable(header) {
@@ -43,7 +42,7 @@ function recordScreenWidths() {
   if (matchMedia("print").matches) return;
   const figures = [...document.querySelectorAll("figure.plot")];
   const widths = figures.map((figure) => figure.offsetWidth);
-  const scale = Math.min(MAX_PRINT_SCALE, PRINT_WIDTH_PIXELS / document.querySelector(".blocks").offsetWidth);
+  const scale = Math.min(1, PRINT_WIDTH_PIXELS / document.querySelector(".blocks").offsetWidth);
   for (const [index, { style }] of figures.entries()) {
     style.setProperty("--screen-width", `${widths[index]}px`);
     style.setProperty("--print-scale", scale);
