@@ -137,7 +137,7 @@ class BackBroker(bt.brokers.BackBroker):
         return self.start_day == -inf
 
     def next(self) -> None:
-        if self.is_idle and self.coordinator is not None:
+        if self.is_idle and self.coordinator is not None and self.coordinator.listings.is_needed:
             self.coordinator.listings.update()  # An ending places an order.
         if self.is_idle and self.deferred_state is None and self.cash == self._processed_cash:
             self._value_held_positions()

@@ -24,20 +24,20 @@ ARRAY_OPERATORS = {getattr(operator, name) for name in OPERATOR_NAMES}
 
 def compute_indicators(strategy: Strategy) -> None:
     """Run `strategy._once()`, with faster methods on its indicators' lines meanwhile."""
-    overrides = []
+    overrides = {}  # Stubs and indicators can share a line, so the keys are identities.
     for indicator in iterate_indicators(strategy):
         for line in indicator.lines:
             if type(line).forward is bt.LineBuffer.forward and line.mode == line.UnBounded:
-                overrides.append((line, "forward", _extend_line))
+                overrides[id(line), "forward"] = line, _extend_line
         if compute_range := RANGE_FUNCTIONS.get(type(indicator)):
-            overrides.append((indicator, "once", compute_range))
-    for line, name, function in overrides:
+            overrides[id(indicator), "once"] = indicator, compute_range
+    for (_, name), (line, function) in overrides.items():
         setattr(line, name, partial(function, line))
     try:
         strategy._once()
     finally:
-        for line, name, _ in overrides:
-            vars(line).pop(name, None)
+        for (_, name), (line, _) in overrides.items():
+            delattr(line, name)
 
 
 def _extend_line(line: Line, value: float = nan, size: int = 1) -> None:

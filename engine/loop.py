@@ -68,13 +68,14 @@ def is_supported(cerebro: Any, strategies: list[Strategy]) -> bool:
 
 
 def _group_lines(strategy: Strategy) -> tuple[list[list[Line]], list[Indicator]]:
-    """List the lines that advance with each feed, and the indicators with any other clock."""
-    groups = [list(feed.lines) for feed in strategy.cerebro.datas]
-    groups_by_line = {id(line): group for group in groups for line in group}
+    """List the indicator lines that advance with each feed, and the other indicators."""
+    feeds = strategy.cerebro.datas
+    groups: list[list[Line]] = [[] for _ in feeds]
+    groups_by_line = {id(x): group for feed, group in zip(feeds, groups, strict=True) for x in feed.lines}
     other_indicators = []
     for indicator in strategy.getindicators():
         group = groups_by_line.get(id(indicator._clock.lines[0]))
-        if group and _inherits_methods(indicator, "advance", bt.Indicator, bt.LineBuffer, Study):
+        if group is not None and _inherits_methods(indicator, "advance", bt.Indicator, bt.LineBuffer, Study):
             group.extend(indicator.lines)
             groups_by_line.update((id(line), group) for line in indicator.lines)
         else:
@@ -141,7 +142,7 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     for series in chain(feeds, strategy.getindicators_lines()):
         _bind_lines(series)
     if calls_user_code(cerebro.broker):  # The indicators must advance after the broker has run.
-        groups = [list(feed.lines) for feed in feeds]
+        groups = [[] for _ in feeds]
     if calls_user_code(cerebro.broker) or _has_listeners(strategy):
         _run_all_hooks(cerebro, strategy, iterate_days(feeds, groups, [0] * len(feeds)))
         return

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from itertools import islice
 from math import inf
 
+import numpy as np
+
 from btpinball.engine.feed.aliases import Feed, Line
 
 
@@ -20,13 +22,13 @@ def iterate_days(
 ) -> Iterator[float]:
     """Advance every feed whose next bar is the earliest, and yield that bar's day number.
 
-    Each feed has a group of lines that starts with its own, and a number of bars to skip.
+    Each feed has a group of indicator lines that advance with it, and a number of bars to skip.
     """
     steps = []
-    calendars: list[Iterator[float]] = []
+    calendars = []
     for feed, lines, skipped_count in zip(feeds, groups, skipped_counts, strict=True):
         steps.append(_iterate_feed(feed, lines, max(skipped_count - 1, 0)))
-        calendars.append(islice(get_step_days(feed), skipped_count, None))
+        calendars.append(get_step_days(feed)[skipped_count:])
         if skipped_count:
             next(steps[-1])
     return steps[0] if len(steps) == 1 else _merge_steps(steps, calendars)
@@ -37,8 +39,9 @@ def _iterate_feed(feed: Feed, lines: list[Line], index: int) -> Iterator[float]:
     bar_count = feed.buflen()
     if not bar_count:
         return
+    own_lines = list(feed.lines)
     closes, lows, highs, opens, volumes, interests, days = (
-        islice(x.array, index, None) for x in lines[:7]
+        islice(x.array, index, None) for x in own_lines[:7]
     )
     extra_names = feed.getlinealiases()[7:]
     extra_ticks = [(f"tick_{name}", getattr(feed.lines, name).array) for name in extra_names]
@@ -67,6 +70,10 @@ def _iterate_feed(feed: Feed, lines: list[Line], index: int) -> Iterator[float]:
         if extra_ticks:
             for name, values in extra_ticks:
                 setattr(feed, name, values[index])
+        # Python specializes each loop for one class of line, and a shared loop is much slower.
+        for line in own_lines:
+            line._idx = index
+            line.lencount = length
         for line in lines:
             line._idx = index
             line.lencount = length
@@ -74,16 +81,21 @@ def _iterate_feed(feed: Feed, lines: list[Line], index: int) -> Iterator[float]:
         index = length
     # backtrader leaves the last bar's ticks empty.
     feed._tick_nullify()
-    for line in lines:
+    for line in own_lines + lines:
         line._idx, line.lencount = bar_count - 1, bar_count
     yield feed.datetime[0]
 
 
-def _merge_steps(steps: list[Iterator[float]], calendars: list[Iterator[float]]) -> Iterator[float]:
-    next_days = [next(calendar, inf) for calendar in calendars]
-    while (day := min(next_days)) != inf:
-        for index, next_day in enumerate(next_days):
-            if next_day <= day:
-                next(steps[index])
-                next_days[index] = next(calendars[index], inf)
-        yield day
+def _merge_steps(steps: list[Iterator[float]], calendars: list[array[float]]) -> Iterator[float]:
+    """Take a step of each feed on each day of its calendar, and yield each distinct day."""
+    days = np.concatenate(calendars)
+    order = days.argsort(kind="stable")
+    feed_indexes = np.repeat(np.arange(len(steps)), list(map(len, calendars)))[order]
+    is_last_of_day = np.diff(days[order], append=inf) > 0
+    advance_functions = [step.__next__ for step in steps]
+    for index, day, is_last in zip(
+        feed_indexes.data, days[order].data, is_last_of_day.data, strict=True
+    ):
+        advance_functions[index]()
+        if is_last:
+            yield day

@@ -40,8 +40,11 @@ class CorrectedFeed(bt.DataBase):
     """Has `PriceLine`s, resamples in its own time zone, and loses no bar under `exactbars=1`."""
 
     def __init__(self) -> None:
-        for line in self.lines:  # The metaclass has already created and bound the lines.
-            line.__class__ = PriceLine
+        # The metaclass has already created stock lines, and bound them to these names.
+        self.lines.lines = lines = [PriceLine() for _ in self.lines.lines]
+        self.line = lines[0]
+        for index, line in enumerate(lines):
+            vars(self).update({f"line{index}": line, f"line_{index}": line})
 
     def resample(self, **params: ParameterValue) -> None:
         self.addfilter(LocalResampler, **params)

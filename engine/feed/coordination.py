@@ -68,7 +68,7 @@ class Coordinator:
         )
         self._has_backtest_broker = isinstance(cerebro.broker, bt.brokers.BackBroker)
         self.listings = Listings(cerebro, self._price_feeds)
-        self._guard = OrderGuard(cerebro.broker)
+        self._guard = OrderGuard(cerebro.broker, feeds)
         self._is_prepared = self._has_started = False
 
     def prepare_strategies(self) -> None:
@@ -97,7 +97,8 @@ class Coordinator:
     def activate(self) -> None:
         for check in self.timeframe_checks:
             check.check_latest_bar()
-        self.listings.update()
+        if self.listings.is_needed:
+            self.listings.update()
         self._guard.hold_orders()
 
 

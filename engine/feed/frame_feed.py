@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from btpinball.core.arrays import FloatArray
-from btpinball.core.columns import convert_to_identifier
+from btpinball.core.columns import PRICE_COLUMNS, convert_to_identifier
 from btpinball.core.errors import DataError
 from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.feed.aliases import Declaration, Feed
@@ -45,7 +45,10 @@ class PriceFeed(CorrectedFeed):
         self.schedule = create_label_schedule(self.timing)
         self.coordinator: Coordinator | None = None
         self.late_steps: dict[float, float] = {}
-        self.has_opens = "open" in bars and bool(is_valid_price(bars["open"].to_numpy()).any())
+        values = self._get_values()
+        is_valid = {x: is_valid_price(values.get(x, np.zeros(1))) for x in PRICE_COLUMNS}
+        self.has_opens = bool(is_valid["open"].any())
+        self.has_valid_prices = all(x.all() for x in is_valid.values())
         # Each line's column, or None, as PandasData keeps it.
         self._colmapping = {name: name if name in bars else None for name in self.getlinealiases()}
         added_columns, undeclared_columns = {}, {}
@@ -129,9 +132,12 @@ class PriceFeed(CorrectedFeed):
         self._columns = self._get_columns()
         self._set_warmups()
 
-    def _get_columns(self) -> list[FloatArray]:
+    def _get_values(self) -> dict[str, FloatArray]:
         bars = self.p.dataname
-        values = dict(zip(bars.columns, bars.to_numpy(float).T, strict=True))
+        return dict(zip(bars.columns, bars.to_numpy(float).T, strict=True))
+
+    def _get_columns(self) -> list[FloatArray]:
+        values = self._get_values()
         missing = np.broadcast_to(np.nan, len(self.day_numbers))
         return [
             self.day_numbers if name == "datetime" else values.get(column, missing)

@@ -26,10 +26,15 @@ class _MissingValues(list[float]):
 
 
 class Listings:
-    """Hides the indicators of unlisted symbols, and closes the positions in ended ones."""
+    """Hides the indicators of unlisted symbols, and closes the positions in ended ones.
+
+    Attributes
+    ----------
+    is_needed : False once every symbol has listed, if none ends.
+    """
 
     def __init__(self, cerebro: bt.Cerebro, price_feeds: Sequence[Feed]) -> None:
-        self._cerebro = cerebro
+        self._cerebro, self.is_needed = cerebro, True
         # For each unlisted feed, its indicators' lines and their arrays. None before the first bar.
         self._hidden_arrays: dict[Feed, list[tuple[Line, object]]] | None = None
         self._empty_positions: dict[Feed, bt.Position] = {}
@@ -41,14 +46,16 @@ class Listings:
         """Run on each step, after the feeds have advanced and before the broker does."""
         if self._hidden_arrays is None:
             self._hide_unlisted()
+        elif not (self._hidden_arrays or self._ending_feeds or self._ended_feeds):
+            self.is_needed = False
+            return
         broker = self._cerebro.broker
         for feed in list(self._hidden_arrays or ()):
             if len(feed):
                 self._restore_feed(feed)
             elif feed in broker.positions:  # At a close of NaN, it would make the equity NaN.
                 self._empty_positions.setdefault(feed, broker.positions.pop(feed))
-        if broker.submitted or broker.pending or self._ending_feeds:
-            self._end_feeds()
+        self._end_feeds()
 
     def restore_indicators(self) -> None:
         """Undo the hiding, at the end of a run."""

@@ -1,6 +1,7 @@
 """The rule of fills: an order fills on a bar that starts after its placement, at a valid price."""
 
 import datetime as dt
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf, isnan
 
@@ -32,8 +33,10 @@ class OrderGuard:
     The broker skips an inactive order and keeps it pending, as it does for a bracket's children.
     """
 
-    def __init__(self, broker: Broker) -> None:
-        self._broker = broker
+    def __init__(self, broker: Broker, feeds: Sequence[Feed]) -> None:
+        self._broker, feed = broker, feeds[0]
+        # If every step is a new bar with valid prices, no market order can fail a check.
+        self._skips_market_orders = len(feeds) == 1 and feed.has_valid_prices and not feed._filters
         self._states: dict[int, _OrderState] = {}  # The keys are the references of open orders.
 
     def hold_orders(self) -> None:
@@ -41,6 +44,8 @@ class OrderGuard:
         previous_states, self._states = self._states, {}
         for order in (*self._broker.submitted, *self._broker.pending):
             if order.exectype == bt.Order.Historical:  # It has its own time and price.
+                continue
+            if self._skips_market_orders and order.exectype == bt.Order.Market:
                 continue
             state = previous_states.get(order.ref) or _create_state(order)
             self._states[order.ref] = state
