@@ -54,7 +54,7 @@ class WorkerPool[Target]:
     ) -> Generator[Result | Failure]:
         """Yield `method(target, index, *arguments)` in order. Closing this stops the workers."""
         if self._job is None:
-            yield from (call_isolated(method, self._target, x, *arguments) for x in indexes)
+            yield from (_call_and_collect(method, self._target, x, *arguments) for x in indexes)
             return
         position, is_searching = 0, False
         while position < len(indexes):
@@ -100,19 +100,24 @@ def _call_in_worker(
     if getattr(_worker_state, "job_id", None) != job_id:
         _worker_state.target = loads(payload.tobytes())
         _worker_state.job_id = job_id
-    return call_isolated(method, _worker_state.target, *arguments)
+    return _call_and_collect(method, _worker_state.target, *arguments)
+
+
+def _call_and_collect[Result](
+    function: Callable[..., Result], *arguments: object
+) -> Result | Failure:
+    with collect_new_garbage():
+        return call_isolated(function, *arguments)
 
 
 def call_isolated[Result](function: Callable[..., Result], *arguments: object) -> Result | Failure:
-    """Return the result or the failure of one call, and free the call's memory."""
-    with collect_new_garbage():
-        try:
-            return function(*arguments)
-        except (Exception, SystemExit) as error:
-            message = _escape_controls(f"{type(error).__name__}: {error}".removesuffix(": "))
-            lines = traceback.format_exc().split("\n")
-            has_exited = isinstance(error, SystemExit)
-            return Failure(message, "\n".join(map(_escape_controls, lines)), has_exited)
+    """Return the result or the failure of one call."""
+    try:
+        return function(*arguments)
+    except (Exception, SystemExit) as error:
+        message = _escape_controls(f"{type(error).__name__}: {error}".removesuffix(": "))
+        lines = map(_escape_controls, traceback.format_exc().split("\n"))
+        return Failure(message, "\n".join(lines), has_exited=isinstance(error, SystemExit))
 
 
 def _escape_controls(text: str) -> str:

@@ -1,7 +1,7 @@
 """Whether a difference in Sharpe ratios is more than chance, for one pair of runs or a whole grid.
 
-A bar's influence on the Sharpe ratio is summed over consecutive blocks. The blocks absorb serial
-dependence, and reduce a run to at most `MAX_BLOCK_COUNT` numbers.
+A bar's influence on the Sharpe ratio is summed over blocks of consecutive bars. The blocks absorb
+serial dependence, and reduce a run to a bounded number of values.
 """
 
 from dataclasses import dataclass
@@ -9,11 +9,14 @@ from math import isqrt, nan, sqrt
 from typing import Self
 
 import numpy as np
+from numpy.typing import NDArray
 lazy from scipy.special import stdtr, stdtrit
 
 from btpinball.core.arrays import FloatArray
 
-MAX_BLOCK_COUNT = 250
+MAX_BLOCK_COUNT = 250  # Of the blocks that do not overlap.
+# Each bar is in this many blocks. With one, the p-value would depend on where the blocks start.
+OVERLAP = 4
 DRAW_COUNT = 4_000
 SEED = 0
 # A standard error below this is rounding: the two runs have proportional returns.
@@ -29,16 +32,17 @@ class SharpeEstimate:
 
     @classmethod
     def from_returns(cls, returns: FloatArray) -> Self | None:
-        """Return None if `returns` are constant, or too few for two blocks."""
+        """Return None if `returns` are constant, or too few to fill the blocks."""
         count = len(returns)
-        if count < 4 or not (deviation := float(returns.std(ddof=1))) > 0:
+        if count < OVERLAP**2 or not (deviation := float(returns.std(ddof=1))) > 0:
             return None
         mean = float(returns.mean())
         scores = (returns - mean) / deviation
         influences = scores - mean / deviation / 2 * (scores * scores - 1)
-        block_count = min(isqrt(count), MAX_BLOCK_COUNT)
-        sums = np.add.reduceat(influences, np.arange(block_count) * count // block_count) / count
-        return cls(mean / deviation, sums - sums.mean())
+        part_count = OVERLAP * min(isqrt(count), MAX_BLOCK_COUNT)
+        parts = np.add.reduceat(influences, np.arange(part_count) * count // part_count) / count
+        blocks = np.convolve(np.append(parts, parts[: OVERLAP - 1]), np.ones(OVERLAP), "valid")
+        return cls(mean / deviation, blocks - blocks.mean())
 
     def __sub__(self, other: SharpeEstimate) -> SharpeEstimate:
         """Subtract an estimate from the same bars."""
@@ -46,12 +50,13 @@ class SharpeEstimate:
 
     @property
     def degrees_of_freedom(self) -> int:
-        return len(self.influences) - 1
+        return len(self.influences) // OVERLAP - 1
 
     @property
     def standard_error(self) -> float:
         """NaN where there is no variation to test against."""
-        error = sqrt(float(self.influences.var(ddof=1)) * len(self.influences))
+        degrees = self.degrees_of_freedom
+        error = sqrt(float(self.influences.var()) * (degrees + 1) ** 2 / degrees)
         return error if error > MIN_STANDARD_ERROR else nan
 
     def compute_p_value(self) -> float:
@@ -74,7 +79,7 @@ class SelectionTest:
     def __init__(self) -> None:
         self._statistics: list[float] = []
         self._maxima = np.full(DRAW_COUNT, -np.inf)
-        self._draws: FloatArray | None = None
+        self._draws: NDArray[np.float32] | None = None
 
     def add_difference(self, difference: SharpeEstimate | None) -> None:
         """Add the next difference. One that is None or has no variation gets a p-value of NaN."""
@@ -83,9 +88,10 @@ class SelectionTest:
             return
         if self._draws is None:
             generator, degrees = np.random.default_rng(SEED), difference.degrees_of_freedom
-            scales = np.sqrt(generator.chisquare(degrees, (DRAW_COUNT, 1)) / degrees)
-            self._draws = generator.standard_normal((DRAW_COUNT, degrees + 1)) / scales
-        weights = difference.influences / np.linalg.norm(difference.influences)
+            shape = DRAW_COUNT, len(difference.influences)
+            self._draws = generator.standard_normal(shape, np.float32)
+            self._draws /= np.sqrt(generator.chisquare(degrees, (DRAW_COUNT, 1)) / degrees)
+        weights = (difference.influences / np.linalg.norm(difference.influences)).astype(np.float32)
         # einsum starts no BLAS threads, which would compete with a sweep's workers.
         np.maximum(self._maxima, np.einsum("db,b->d", self._draws, weights), out=self._maxima)
         self._statistics.append(difference.value / error)
