@@ -48,8 +48,7 @@ class RowLabels:
 def find_row_labels(values: pd.Series[Any] | pd.DataFrame) -> RowLabels:
     """Find the times and the symbols of the rows, by the rules that apply to a file."""
     index = values.index
-    is_numeric = values.ndim == 1 or all(dtype.kind == "f" for dtype in values.dtypes)
-    if is_numeric and isinstance(index, pd.DatetimeIndex):
+    if isinstance(index, pd.DatetimeIndex) and (values.ndim == 1 or _has_only_numbers(values)):
         return RowLabels(index, orderings=[index])
     if values.ndim == 1 and index.name is None and isinstance(index, pd.RangeIndex):
         return RowLabels()
@@ -66,6 +65,11 @@ def find_row_labels(values: pd.Series[Any] | pd.DataFrame) -> RowLabels:
     if symbols := roles.get("symbol") or next((x for x in levels if x.dtype_kind in "OU"), None):
         labels.symbols = _get_labels(symbols)
     return labels
+
+
+def _has_only_numbers(frame: pd.DataFrame | pd.Series[Any]) -> bool:
+    pairs = zip(frame.keys().tolist(), frame.dtypes.tolist(), strict=True)  # type: ignore[union-attr]
+    return all(dtype.kind in "fiub" and get_role(str(name)) != "symbol" for name, dtype in pairs)
 
 
 def _can_label_rows(column: Column) -> bool:
@@ -86,6 +90,8 @@ def _get_labels(column: Column) -> pd.Index:
 
 def _parse_labels(date: Column, time: Column | None) -> RowLabels:
     given = _get_labels(date)
+    if isinstance(given, pd.DatetimeIndex) and time is None:
+        return RowLabels(given, orderings=[given])
     if date.dtype_kind in "iufm" and not has_times(date):  # step numbers or durations
         is_pair = time is not None and date.dtype_kind in "iu" and time.dtype_kind in "iu"
         steps = given * 10**9 + _get_labels(time) if time and is_pair else given

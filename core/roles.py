@@ -128,8 +128,7 @@ def format_columns(columns: Sequence[Column]) -> str:
 def assign_prices(columns: Sequence[Column], roles: Roles, options: Options) -> None:
     """Add to `roles` the prices and the volume that the column names state."""
     others = [x for x in get_unassigned(columns, roles) if x.header]
-    labels = {roles.get(role) for role in ("date", "time", "symbol")}
-    if not has_price_names([x for x in columns if x.header and x not in labels]):
+    if not has_price_names(_exclude_labels(columns, roles)):
         others = list(filter(_is_label, others))
     matched = match_roles([column.header for column in others])
     found = {role: [others[index] for index in indexes] for role, indexes in matched.items()}
@@ -177,13 +176,18 @@ def has_price_names(columns: Sequence[Column]) -> bool:
 def find_close_candidates(columns: Sequence[Column], roles: Roles) -> list[Column]:
     """Return the numeric columns that may each be a close, in a table that names no price."""
     others = get_unassigned(columns, roles)
-    if has_price_names([x for x in others if x.header]) or is_other_kind(columns):
+    if has_price_names(_exclude_labels(columns, roles)) or is_other_kind(columns):
         return []
     # A first column with no name numbers the rows.
     closes = [x for x in others if (x.header or x is not columns[0]) and _is_price(x)]
     # Beside one volume or symbol, several columns are prices with unknown names.
-    has_volume = any(get_role(x.header) == "volume" and _is_label(x) for x in others)
+    has_volume = any(get_role(x.header) == "volume" and _is_label(x) for x in columns)
     return [] if len(closes) > 1 and (has_volume or "symbol" in roles) else closes
+
+
+def _exclude_labels(columns: Sequence[Column], roles: Roles) -> list[Column]:
+    labels = {roles.get(role) for role in ("date", "time", "symbol")}
+    return [column for column in columns if column.header and column not in labels]
 
 
 def _is_price(column: Column) -> bool:

@@ -143,8 +143,9 @@ def convert_frame_to_table(frame: pd.DataFrame | pd.Series[Any]) -> Table:
     # yfinance puts the tickers, of which some are also names of prices, in either level.
     header, *label_rows = sorted(header_rows, key=_score_header_row, reverse=True)
     padding = [""] * len(columns)
-    if len(header) > 1 and set(frame.dtypes) == {np.dtype(float)}:
-        sources = list(frame.to_numpy().T)  # several times as fast as selecting each column
+    pairs = zip(header, frame.dtypes.tolist(), strict=True)
+    if all(dtype == float or (dtype == int and get_role(x) == "volume") for x, dtype in pairs):
+        sources = list(frame.to_numpy(float).T)  # several times as fast as selecting each column
     else:
         sources = [_get_cells(series) for _, series in frame.items()]
     columns += map(Column, header, sources, strict=True)

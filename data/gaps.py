@@ -14,7 +14,7 @@ MIN_RATIO = 1.4  # no smaller gap is examined
 RATIO_TOLERANCE = 0.03
 # Any other gap is suspicious if it is a fall near 3-for-2, or exceeds MIN_SUSPICIOUS_RATIO in
 # either direction, and is at least MIN_MEDIAN_MULTIPLE times the median change of the close.
-MIN_SUSPICIOUS_RATIO = 1.8
+MIN_SUSPICIOUS_RATIO = 1.7
 MIN_MEDIAN_MULTIPLE = 10
 MAX_LISTED_GAPS = 3
 
@@ -56,11 +56,8 @@ def _find_gaps(loaded: SymbolBars) -> list[Gap]:
     if not loaded.can_have_splits or "close" not in names:
         return []
     # Indexing one array is several times as fast as selecting the frame's columns.
-    prices = bars.to_numpy().T if bars.dtypes.tolist() == [float] * len(names) else None
-    close, opens = (
-        bars[name].to_numpy(float) if prices is None else prices[names.index(name)]
-        for name in ("close", "open" if "open" in names else "close")
-    )
+    indexes = [names.index(name) for name in ("close", "open" if "open" in names else "close")]
+    close, opens = bars.to_numpy().T[indexes].astype(float, copy=False)
     is_steady = (close[:-1] < MIN_RATIO * opens[1:]) & (opens[1:] < MIN_RATIO * close[:-1])
     if is_steady.all() or (close < 0).any():  # returns and spreads do not split
         return []

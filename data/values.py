@@ -101,10 +101,11 @@ def choose_decimal_mark(
         or detect_decimal_mark(fields, reads_all_rows=not table.prefers_point)
         or detect_decimal_mark(others, reads_all_rows=not table.prefers_point)
     )
+    # A file prefers a point only if its numbers can hold no comma, but a frame's text can.
+    pattern = r"\d,\d" if table.prefers_point else r"\d[.,]\d"
     for column in () if mark else (*fields, *others):
-        pattern = r"\d,\d" if table.prefers_point else r"\d[.,]\d"
-        if table.prefers_point and column.lines is not None:
-            continue  # a file prefers a point only if its numbers can hold no comma
+        if not column.is_text or (table.prefers_point and column.lines is not None):
+            continue
         for row in np.flatnonzero(column.match_pattern(pattern))[:100]:
             if is_number(column.get_text(row)):
                 raise DataError(

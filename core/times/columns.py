@@ -29,6 +29,8 @@ def find_date_column(columns: Sequence[Column]) -> Column | None:
         return named[0]
     if columns and has_times(columns[0]) and not is_numeric(columns[0]):
         named = [*filter(has_times, named)]  # T and TIME are also tickers
+    if len(named) == 1:
+        return named[0]
     if named:
         best = named[match_roles([column.header for column in named])["date"][0]]
         return max([best, *filter(has_times, named)], key=_measure_resolution)

@@ -68,8 +68,13 @@ class ParsedTimes:
         if self.ambiguity:
             raise DataError(self.ambiguity)
         if (is_invalid := np.isnat(self.local)[rows]).any():
+            row = rows[is_invalid.argmax()]
+            if not self.column.get_text(row):
+                raise DataError(
+                    f"{self.column.describe_row(row)} has no time: add it, or drop the row"
+                )
             raise DataError(
-                t"{self.column.describe_cell(rows[is_invalid.argmax()])}, which {self.cause}: "
+                t"{self.column.describe_cell(row)}, which {self.cause}: "
                 t"correct it, or pass {Parameter('date_format', ...)} or {suggest_column('date')}"
             )
 

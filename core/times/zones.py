@@ -86,4 +86,4 @@ def remove_zone[T: (pd.DatetimeIndex, pd.Timestamp)](times: T) -> T:
 
 def convert_to_wall_clock(times: pd.DatetimeIndex, unit: str = "us") -> DatetimeArray:
     """Return `times` on their own wall clock, as an array of `datetime64[unit]`."""
-    return remove_zone(times).to_numpy(f"datetime64[{unit}]")
+    return remove_zone(times).values.astype(f"datetime64[{unit}]", copy=False)

@@ -153,7 +153,7 @@ def test_time_of_day_in_another_column(write_file, text, expected):
     [
         (["13/02/2024", "02/14/2024"], "line 3 has '02/14/2024'"),
         (["2024-01-12", "2024-02-30"], "line 3 has '2024-02-30'"),
-        (["2024-01-12", ""], "line 3 has '' under 'time'"),
+        (["2024-01-12", ""], "line 3 has no time"),
         (["soon", "2024-01-12"], "line 2 has 'soon'"),
         (["2024-01-12", "today"], "line 3 has 'today'"),
         (["2024-01-12 09:00Z", "2024-01-12 10:00"], "line 3 .* no zone"),
