@@ -1,4 +1,4 @@
-"""backtrader's broker, minus the work that changes nothing. No price or value is computed here."""
+"""backtrader's broker, without the work that changes nothing. It computes no price or value."""
 
 import datetime as dt
 from collections import defaultdict
@@ -16,7 +16,6 @@ from btpinball.engine.orders import (
     clone_order,
     create_market_order,
 )
-from btpinball.engine.position import Position
 
 # What a valuation of one feed reads besides the close: the cash, the position's size and price, the
 # scheme's `leverage` and `mult`, and `shortcash`. A strategy can assign to any of them.
@@ -27,6 +26,28 @@ _EMPTY_POSITION = bt.Position()
 # A user's own commission scheme may move cash on any bar.
 _STOCK_SCHEMES = (bt.CommInfoBase, bt.CommissionInfo)
 _ROUTINE_STATUSES = (bt.Order.Submitted, bt.Order.Accepted, bt.Order.Completed)
+
+
+class Position(bt.Position):
+    """Reads `datetime` and `adjbase` from its feed, so a bar with no order needs no update."""
+
+    feed: Feed = None  # It supplies `datetime` and `adjbase` while they are not stored.
+    datetime: dt.datetime | None
+    adjbase: float | None
+
+    def follow_feed(self, feed: Feed) -> None:
+        self.feed = feed
+        del self.datetime, self.adjbase
+
+    def store_feed_values(self) -> None:
+        if self.feed is not None:
+            self.datetime, self.adjbase = self.datetime, self.adjbase
+            self.feed = None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("datetime", "adjbase") or self.feed is None:
+            raise AttributeError(name)
+        return self.feed.datetime.datetime() if name == "datetime" else self.feed.close[0]
 
 
 def calls_user_code(broker: BackBroker) -> bool:
@@ -143,7 +164,7 @@ class BackBroker(bt.brokers.BackBroker):
             self._value_held_positions()
             return
         self.is_idle, self.deferred_state = False, None
-        deposit = sum(self._cash_addition)
+        deposit: float = sum(self._cash_addition)
         if self._processed_cash is not None:
             deposit += self.cash - self._processed_cash
         if deposit and isfinite(deposit):

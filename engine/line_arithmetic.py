@@ -5,7 +5,7 @@ Its indicators are built from these operations, and keep their own formulas.
 
 import operator
 from array import array
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from itertools import repeat
 from math import nan
@@ -24,7 +24,8 @@ ARRAY_OPERATORS = {getattr(operator, name) for name in OPERATOR_NAMES}
 
 def compute_indicators(strategy: Strategy) -> None:
     """Run `strategy._once()`, with faster methods on its indicators' lines meanwhile."""
-    overrides = {}  # Stubs and indicators can share a line, so the keys are identities.
+    # Indicators can share a line, so each key is a line's identity and a method's name.
+    overrides: dict[tuple[int, str], tuple[Line, Callable[..., None]]] = {}
     for indicator in iterate_indicators(strategy):
         for line in indicator.lines:
             if type(line).forward is bt.LineBuffer.forward and line.mode == line.UnBounded:

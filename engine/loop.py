@@ -71,11 +71,15 @@ def _group_lines(strategy: Strategy) -> tuple[list[list[Line]], list[Indicator]]
     """List the indicator lines that advance with each feed, and the other indicators."""
     feeds = strategy.cerebro.datas
     groups: list[list[Line]] = [[] for _ in feeds]
-    groups_by_line = {id(x): group for feed, group in zip(feeds, groups, strict=True) for x in feed.lines}
+    groups_by_line = {
+        id(x): group for feed, group in zip(feeds, groups, strict=True) for x in feed.lines
+    }
     other_indicators = []
     for indicator in strategy.getindicators():
         group = groups_by_line.get(id(indicator._clock.lines[0]))
-        if group is not None and _inherits_methods(indicator, "advance", bt.Indicator, bt.LineBuffer, Study):
+        if group is not None and _inherits_methods(
+            indicator, "advance", bt.Indicator, bt.LineBuffer, Study
+        ):
             group.extend(indicator.lines)
             groups_by_line.update((id(line), group) for line in indicator.lines)
         else:

@@ -15,7 +15,7 @@ lazy import ast
 
 lazy import backtrader as bt
 
-type Reduction = tuple[Any, ...]  # what `__reduce__` returns
+type Reduction = tuple[Any, ...]  # The result of `__reduce__`.
 
 
 def _reduce_counter(counter: object) -> Reduction:

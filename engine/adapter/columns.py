@@ -1,4 +1,4 @@
-"""Distinguishes a column that a feed lacks, which is an error, from absent values."""
+"""Distinguishes a column that a feed lacks, which is an error, from missing values."""
 
 from math import isnan
 

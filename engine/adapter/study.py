@@ -1,25 +1,27 @@
 """The base of every indicator. It runs a `Calculation` in whichever mode cerebro is in."""
 
 from array import array
-from math import nan
+from math import isnan, nan
 from numbers import Real
 
 import backtrader as bt
 import numpy as np
 
 from btpinball.core.validation import check_names
-from btpinball.engine.adapter.buffers import BufferMonitor, create_buffer_monitors
 from btpinball.engine.adapter.columns import find_unverified_columns, verify_columns
-from btpinball.engine.adapter.inputs import copy_values
-from btpinball.engine.adapter.legend import format_parameters, label_last_values
+from btpinball.engine.adapter.inputs import ConstantReader, copy_values
 from btpinball.engine.adapter.metaclass import LATE_PARAMETERS_HINT, StudyType
-from btpinball.engine.adapter.readers import AsOfReader, ConstantReader
+from btpinball.engine.adapter.pairing import AsOfReader
 from btpinball.engine.adapter.timestamps import LocalTime
 from btpinball.engine.feed.aliases import Input, Line
+from btpinball.engine.feed.base import BufferMonitor, create_buffer_monitors
 from btpinball.engine.feed.sources import find_source_feeds, get_feed
 from btpinball.scoring.calculation import Calculation
 
 type Source = Line | float | LocalTime
+
+# A legend shows these parameters by name, and only where they differ from their default.
+KEYWORD_PARAMETERS = ("horizon",)
 
 
 class Study(bt.Indicator, metaclass=StudyType):
@@ -33,11 +35,12 @@ class Study(bt.Indicator, metaclass=StudyType):
     """
 
     inputs: tuple[str, ...] = ()
-    required_columns: tuple[str, ...] = ()  # of a feed, if they are among the sources
+    # Feed columns that must exist when they are used as inputs.
+    required_columns: tuple[str, ...] = ()
     csv = True
 
     def resolve_sources(self, args: tuple[Input, ...], kwargs: dict[str, Input]) -> list[Source]:
-        """Return the arguments of the calculation. The first line sets the clock."""
+        """Return the arguments of the calculation. The study follows the first line's feed."""
         raise NotImplementedError
 
     def calculate(self) -> Calculation:
@@ -148,7 +151,7 @@ class Study(bt.Indicator, metaclass=StudyType):
             is_revised |= reader.update()
         if bar > outputs[0].lencount:
             for line in outputs:
-                if line.mode == line.UnBounded:  # a faster forward()
+                if line.mode == line.UnBounded:  # This is `forward`, inlined for speed.
                     line._idx += 1
                     line.lencount += 1
                     line.array.append(nan)
@@ -157,7 +160,7 @@ class Study(bt.Indicator, metaclass=StudyType):
             if self._unverified_columns:
                 self._unverified_columns = verify_columns(self._unverified_columns, self._minperiod)
         elif bar < outputs[0].lencount or not bar or not (is_revised or self._clock.replaying):
-            return  # only another feed advanced
+            return  # Only another feed advanced.
         if self._last_stepped_bar or self._has_warm_sources(bar):
             is_new_bar, self._last_stepped_bar = bar > self._last_stepped_bar, bar
             results = self.calculation.step(is_new_bar, *[reader[0] for reader in self._readers])
@@ -175,7 +178,7 @@ class Study(bt.Indicator, metaclass=StudyType):
 
     def _has_warm_sources(self, bar: int) -> bool:
         is_paired = all(reader.has_value for reader in self._as_of_readers)
-        # A preloaded feed that has not started shows its final bar.
+        # A preloaded stock feed that has not started shows its final bar.
         return bar >= self._first_bar and is_paired and all(map(len, self._mixed_feeds))
 
     def advance(self, size: int = 1) -> None:
@@ -193,8 +196,29 @@ class Study(bt.Indicator, metaclass=StudyType):
         return line.array[line._idx + ago]  # type: ignore[no-any-return]
 
     def _plotlabel(self) -> list[str]:
-        return format_parameters(self)
+        return _format_parameters(self)
 
     def _plotinit(self) -> None:
         self.plotinfo.plothlines = self.get_guide_lines()
-        label_last_values(self)
+        _label_last_values(self)
+
+
+def _format_parameters(study: Study) -> list[str]:
+    """Return the numeric parameters, then any other that differs from its default."""
+    defaults = dict(study.params._getitems())
+    numbers, keywords = [], []
+    for name, value in study.p._getkwargs().items():
+        if isinstance(value, Real) and not (isinstance(value, bool) or name in KEYWORD_PARAMETERS):
+            numbers.append(f"{float(value):.10g}")
+        elif value != defaults[name]:
+            keywords.append(name if value is True else f"{name}={value}")
+    return numbers + keywords
+
+
+def _label_last_values(study: Study) -> None:
+    """Put each line's last value in its name. backtrader's two decimals hide a loss of 0.0003."""
+    study.plotinfo.plotlinevalues = False
+    for name, line in zip(study.lines.getlinealiases(), study.lines, strict=True):
+        style = getattr(study.plotlines, name)
+        style._plotvaluetag = False
+        style._name = f"{name} {line[0]:.5g}" if len(line) and not isnan(line[0]) else name

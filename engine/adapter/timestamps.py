@@ -31,7 +31,7 @@ def _find_rows(source: PriceFeed, days: FloatArray) -> np.typing.NDArray[np.intp
 class LocalTime:
     """A study's source: each bar's label on the data's wall clock, in seconds since 1970.
 
-    It equals `index.tz_localize(None)` of the frame, to the millisecond.
+    It equals the frame's index without its zone, to the millisecond.
     """
 
     def __init__(self, source: LineSource) -> None:

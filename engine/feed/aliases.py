@@ -9,7 +9,8 @@ type Strategy = Any
 type Broker = Any
 type Order = Any
 type Filter = Any
-type LineSource = Any  # a feed, a line, an indicator or a strategy
-type Input = Any  # what a user passes to a study: a feed, a line, an indicator or a number
-type Declaration = Any  # a `params`, `lines` or `plotinfo` class attribute, which is replaced
+type LineSource = Any  # A feed, a line, an indicator or a strategy.
+type Input = Any  # A study's argument: a feed, a line, an indicator or a number.
+# A `params`, `lines` or `plotinfo` class attribute, which backtrader's metaclass replaces.
+type Declaration = Any
 type ParameterValue = Any

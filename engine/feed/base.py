@@ -1,10 +1,12 @@
 """Corrections to backtrader's feeds, which a `PriceFeed` and its clones share."""
 
+from math import nan
+
 import backtrader as bt
 
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.engine.feed.aliases import Feed, Filter, ParameterValue
-from btpinball.engine.feed.lines import PriceLine
+from btpinball.engine.feed.lines import FeedLines
 
 
 def create_exactbars_error() -> ParameterError:
@@ -37,14 +39,7 @@ class LocalReplayer(bt.Replayer):
 
 
 class CorrectedFeed(bt.DataBase):
-    """Has `PriceLine`s, resamples in its own time zone, and loses no bar under `exactbars=1`."""
-
-    def __init__(self) -> None:
-        # The metaclass has already created stock lines, and bound them to these names.
-        self.lines.lines = lines = [PriceLine() for _ in self.lines.lines]
-        self.line = lines[0]
-        for index, line in enumerate(lines):
-            vars(self).update({f"line{index}": line, f"line_{index}": line})
+    """Has `FeedLines`, resamples in its own time zone, and loses no bar under `exactbars=1`."""
 
     def resample(self, **params: ParameterValue) -> None:
         self.addfilter(LocalResampler, **params)
@@ -82,6 +77,36 @@ class FeedClone(bt.DataClone):
     resample, replay, clone = CorrectedFeed.resample, CorrectedFeed.replay, CorrectedFeed.clone
     _last, qbuffer, rewind = CorrectedFeed._last, CorrectedFeed.qbuffer, CorrectedFeed.rewind
 
-    def __init__(self) -> None:
-        super().__init__()
-        CorrectedFeed.__init__(self)
+
+# The metaclass replaces a `lines` attribute in a class body, so it is set afterwards.
+CorrectedFeed.lines = FeedClone.lines = FeedLines
+
+
+class BufferMonitor:
+    """Raises when a bounded feed shows a bar that cerebro has not delivered.
+
+    cerebro loads the next bar of every feed and rewinds those that are early, but a bounded line
+    cannot move back.
+    """
+
+    def __init__(self, feed: Feed) -> None:
+        self._times = feed.lines.datetime
+        self._length, self._time = 0, nan
+        feed.minbuffer(2)  # A feed that has ended drops one element.
+
+    def check_buffer(self) -> None:
+        if length := self._times.lencount:
+            if length == self._length and self._times[0] != self._time:
+                raise create_exactbars_error()
+            self._length, self._time = length, self._times[0]
+
+
+def create_buffer_monitors(feeds: list[Feed]) -> list[BufferMonitor]:
+    """Return a monitor for each of `feeds` that can lose bars."""
+    return [
+        BufferMonitor(feed)
+        for feed in feeds
+        if feed.lines.datetime.mode == bt.LineBuffer.QBuffer
+        and not (isinstance(feed, CorrectedFeed | FeedClone) or feed.replaying)
+        and len(feed.getenvironment().datas) > 1
+    ]

@@ -16,7 +16,6 @@ from btpinball.engine.feed.aliases import Declaration, Feed
 from btpinball.engine.feed.base import CorrectedFeed
 from btpinball.engine.feed.coordination import Coordinator
 from btpinball.engine.feed.day_numbers import Zone
-from btpinball.engine.feed.lines import FeedLines
 from btpinball.engine.feed.schedule import create_label_schedule
 from btpinball.engine.feed.timing import FeedTiming, is_resampled
 
@@ -39,7 +38,6 @@ class PriceFeed(CorrectedFeed):
     params: Declaration = (("timing", None), ("undeclared_columns", ()))
 
     def __init__(self) -> None:
-        super().__init__()
         bars: pd.DataFrame = self.p.dataname
         self.timing: FeedTiming = self.p.timing
         self.schedule = create_label_schedule(self.timing)
@@ -51,19 +49,13 @@ class PriceFeed(CorrectedFeed):
         self.has_valid_prices = all(x.all() for x in is_valid.values())
         # Each line's column, or None, as PandasData keeps it.
         self._colmapping = {name: name if name in bars else None for name in self.getlinealiases()}
-        added_columns, undeclared_columns = {}, {}
         for name, column in self._name_further_columns().items():
-            if name in self._colmapping:
-                self._colmapping[name] = column
-            elif column in self.p.undeclared_columns:
-                undeclared_columns[name] = column
-            else:
-                added_columns[name] = column
-        self._colmapping |= added_columns
-        self.lines: FeedLines
-        self.l = self.lines = FeedLines(self.lines.lines, undeclared_columns)
-        for name in added_columns:
-            self.lines.add_line(name)
+            if column in self.p.undeclared_columns:
+                self.lines.undeclared_columns[name] = column
+                continue
+            if name not in self._colmapping:
+                self.lines.add_line(name)
+            self._colmapping[name] = column
         self._tick_lines = [
             (f"tick_{name}", line)
             for name, line in zip(self.getlinealiases(), self.lines, strict=True)
@@ -140,7 +132,11 @@ class PriceFeed(CorrectedFeed):
         values = self._get_values()
         missing = np.broadcast_to(np.nan, len(self.day_numbers))
         return [
-            self.day_numbers if name == "datetime" else values.get(column, missing)
+            self.day_numbers
+            if name == "datetime"
+            else missing
+            if column is None
+            else values[column]
             for name, column in self._colmapping.items()
         ]
 
@@ -223,7 +219,7 @@ class PriceFeed(CorrectedFeed):
 
     def __getitem__(self, ago: int) -> float:
         index = (line := self.line)._idx + ago
-        return line.array[index] if index >= 0 else nan  # type: ignore[no-any-return]
+        return line.array[index] if index >= 0 else nan
 
     def _tick_nullify(self) -> None:
         self.__dict__.update(self._empty_ticks)

@@ -14,7 +14,7 @@ class PriceLine(bt.LineBuffer):
 
     def __getitem__(self, ago: int) -> float:
         index = self._idx + ago
-        return self.array[index] if index >= 0 else nan  # type: ignore[no-any-return]
+        return self.array[index] if index >= 0 else nan
 
     def datetime(
         self, ago: int = 0, tz: dt.tzinfo | None = None, naive: bool = True
@@ -34,13 +34,15 @@ class PriceLine(bt.LineBuffer):
 class FeedLines(bt.DataBase.lines):
     """Lines that one feed can add to. A class for each set of columns could not be pickled.
 
-    `undeclared_columns` maps the name of each line that must not be read to its column.
+    Attributes
+    ----------
+    undeclared_columns : maps the name of each line that must not be read to its column.
     """
 
-    def __init__(self, standard_lines: list[Line], undeclared_columns: dict[str, str]) -> None:
-        self.lines = standard_lines  # The base class sets nothing else.
+    def __init__(self) -> None:
         self._names: tuple[str, ...] = self._getlines()
-        self._undeclared_columns = undeclared_columns
+        self.lines = [PriceLine() for _ in self._names]  # The base class sets nothing else.
+        self.undeclared_columns: dict[str, str] = {}
 
     def add_line(self, name: str) -> None:
         self._names += (name,)
@@ -52,8 +54,8 @@ class FeedLines(bt.DataBase.lines):
             self.__dict__.pop(name, None)
 
     def __getattr__(self, name: str) -> Line:
-        if name in vars(self).get("_undeclared_columns", ()):
-            raise create_undeclared_error(self._undeclared_columns[name])
+        if name in vars(self).get("undeclared_columns", ()):
+            raise create_undeclared_error(self.undeclared_columns[name])
         if name in vars(self).get("_names", ()):
             raise AttributeError(
                 f"backtrader resamples and replays only the standard lines, and not {name!r}: "

@@ -17,7 +17,7 @@ from btpinball.engine.feed.timing import is_price_feed
 def get_strategy_day(strategy: Strategy) -> float:
     """Return the strategy's clock. While the broker runs, it is that of the previous step."""
     clock = strategy.lines.datetime
-    return clock.array[clock._idx] if clock.lencount else -inf  # type: ignore[no-any-return]
+    return clock.array[clock._idx] if clock.lencount else -inf
 
 
 @dataclass(slots=True)
@@ -75,7 +75,7 @@ class OrderGuard:
         if row < len(schedule.deadlines) and state.placement_day >= schedule.deadlines[row]:
             return False
         if order.exectype == bt.Order.Close:
-            return is_valid_price(feed.close[0])
+            return bool(is_valid_price(feed.close[0]))
         if cheats_on_close:
             if not is_valid_price(feed.close[0]):
                 return False
@@ -105,7 +105,7 @@ def _has_valid_range(feed: Feed) -> bool:
             f"cannot cap slippage: {get_symbol(feed)} has no high or low at "
             f"{feed.datetime.datetime()}. Add them, or set the slippage with slip_out=True"
         )
-    return is_valid_price(high) and is_valid_price(low)
+    return bool(is_valid_price(high) and is_valid_price(low))
 
 
 def _create_state(order: Order) -> _OrderState:

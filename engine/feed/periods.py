@@ -129,7 +129,7 @@ def _compute_date_bounds(timing: FeedTiming, labelled_end: StampedAt) -> Bounds:
     if is_close:
         ends = dates + offsets + ONE_DAY
         starts = ends - length
-        return starts[:1].append(np.maximum(starts[1:], ends[:-1])), ends
+        return pd.DatetimeIndex(np.r_[starts[:1], np.maximum(starts[1:], ends[:-1])]), ends
     starts = dates - offsets
     ends = starts + length
-    return starts, np.minimum(ends[:-1], starts[1:]).append(ends[-1:])
+    return starts, pd.DatetimeIndex(np.r_[np.minimum(ends[:-1], starts[1:]), ends[-1:]])

@@ -9,12 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 from math import inf
+from operator import attrgetter
 
 import numpy as np
 
 from btpinball.core.alignment import join_as_of
 from btpinball.core.arrays import FloatArray
-from btpinball.core.errors import DataError, DataWarning, Parameter, issue_warning
+from btpinball.core.errors import DataError, DataWarning, issue_warning
 from btpinball.core.times import MICROSECONDS_PER_DAY
 from btpinball.engine.feed.day_numbers import ROUNDING_ERROR_DAYS
 from btpinball.engine.feed.periods import (
@@ -62,6 +63,22 @@ def create_label_schedule(timing: FeedTiming) -> Schedule:
     return Schedule(labels, labels, labels, None if timing.is_dated else timing.zone)
 
 
+@dataclass(eq=False)
+class _Member:
+    """A feed whose times are known. Only a price feed has a `name`."""
+
+    name: str | None
+    timing: FeedTiming
+    periods: Periods
+    is_finest: bool
+    keeps_labels: bool
+
+    @property
+    def priority(self) -> int:
+        """A step takes its stamp from its bars of the highest priority."""
+        return 3 if self.name is None else self.is_finest + self.keeps_labels
+
+
 def schedule_feeds(
     named_timings: Sequence[tuple[str, FeedTiming]],
     stock_timings: Sequence[FeedTiming],
@@ -70,113 +87,102 @@ def schedule_feeds(
 ) -> list[Schedule]:
     """Return the schedule of each price feed in `named_timings`. None of them may be empty.
 
-    Stock feeds keep their timestamps, so the finest of `stock_timings` set the stamps. With
+    Stock feeds keep their timestamps, and only the finest of `stock_timings` count. With
     `can_join`, a coarse bar waits for the next step of a finer feed.
     """
     timings = [timing for _, timing in named_timings]
     min_duration = min(timing.size.duration for timing in (*timings, *stock_timings))
-    finest_stock = [x for x in stock_timings if x.size.duration == min_duration]
+    finest, finest_stock = (
+        [x for x in group if x.size.duration == min_duration] for group in (timings, stock_timings)
+    )
     unknown = [x for x in finest_stock if x.times is None]
-    members = timings + [x for x in finest_stock if x.times is not None and len(x.times)]
-    finest = [x for x in members if x.size.duration == min_duration]
-    # The reference is a feed whose labels are the stamps. Dates of mixed conventions have none.
-    late_stock = [x for x in unknown if x.is_stamped_late]
-    references = members[len(timings) :] or late_stock
-    if not references and (min_duration < ONE_DAY or len({x.convention for x in finest}) == 1):
-        references = finest
-    reference = references[0] if references else None
-    basis = create_time_basis([*members, *unknown], _get_stamp_zone(reference))
-    periods = [compute_periods(timing, basis) for timing in members]
-    _check_labels(named_timings, members, periods, basis)
+    known = [x for x in finest_stock if x.times is not None and len(x.times)]
+    reference = _select_reference(finest, known, unknown)
+    basis = create_time_basis([*timings, *known, *unknown], _get_stamp_zone(reference))
+    members = []
+    for name, timing in (*named_timings, *((None, x) for x in known)):
+        periods = compute_periods(timing, basis)
+        periods = periods._replace(ends=_make_increasing(periods.ends))
+        keeps_labels = name is None or bool(reference and timing.convention == reference.convention)
+        members.append(
+            _Member(name, timing, periods, timing.size.duration == min_duration, keeps_labels)
+        )
+    _check_labels(members, basis)
 
-    ends = [_make_increasing(x.ends) for x in periods]
-    arrivals = _find_arrivals(members, periods, ends)
-    steps = [arrivals.searchsorted(x) for x in ends]
-    keeps_labels = [reference is not None and x.convention == reference.convention for x in members]
-    own_stamps = [
-        x.day_numbers
-        if keeps_labels[index] or index >= len(timings)
-        else ends[index]
-        - _get_margin(x, periods[index].zone, x in finest, reference, bool(unknown))
-        for index, x in enumerate(members)
-    ]
-    # A stock feed's label overrides any other stamp, and a kept label overrides a computed one.
-    # Among those, a finest bar's comes first.
-    priorities = [
-        (x in finest) + keeps_labels[i] + 2 * (i >= len(timings)) for i, x in enumerate(members)
-    ]
-    stamps = _combine_stamps(len(arrivals), steps, own_stamps, priorities)
+    arrivals = _find_arrivals(members)
+    steps = [arrivals.searchsorted(member.periods.ends) for member in members]
+    own_stamps = [_compute_own_stamps(member, reference, bool(unknown)) for member in members]
+    stamps = _combine_stamps(len(arrivals), steps, own_stamps, [x.priority for x in members])
+    # A coarse bar that waits for a finer one still shows its own end.
     day_numbers = [
-        stamps[rows] if x in finest and index < len(timings) else np.minimum(own, stamps[rows])
-        for index, (x, own, rows) in enumerate(zip(members, own_stamps, steps, strict=True))
+        stamps[rows] if member.is_finest and member.name else np.minimum(own, stamps[rows])
+        for member, own, rows in zip(members, own_stamps, steps, strict=True)
+    ]
+    deadlines = _compute_deadlines(members, day_numbers, unknown)
+    last_start = max(member.periods.starts[-1] for member in members)
+    return [
+        Schedule(
+            day_numbers[index],
+            stamps[steps[index]] if can_join else day_numbers[index],
+            deadlines[index],
+            x.timing.zone if x.keeps_labels and not x.timing.is_dated else x.periods.zone,
+            has_ending=bool(last_start - x.periods.ends[-1] > MAX_HOLIDAY_DAYS),
+        )
+        for index, x in enumerate(members[: len(timings)])
     ]
 
-    # The deadline of a start is the earliest day number of any bar that ends after it.
-    all_ends = np.concatenate(ends)
-    order = all_ends.argsort(kind="stable")
-    all_ends, all_days = all_ends[order], np.append(np.concatenate(day_numbers)[order], inf)
-    earliest_days = np.minimum.accumulate(all_days[::-1])[::-1]
-    last_start = max(x.starts[-1] for x in periods)
-    schedules = []
-    for index, timing in enumerate(timings):
-        starts, days = periods[index].starts, day_numbers[index]
-        deadlines = np.minimum(earliest_days[all_ends.searchsorted(starts, "right")], days)
-        for other in unknown:  # Any of its bars may be stamped at a start, and begin there.
-            is_close = other.stamped_at == "close" and not other.is_dated
-            deadlines = np.minimum(deadlines, np.nextafter(starts, inf) if is_close else starts)
-        has_own_zone = keeps_labels[index] and not timing.is_dated
-        zone = timing.zone if has_own_zone else periods[index].zone
-        has_ending = bool(last_start - ends[index][-1] > MAX_HOLIDAY_DAYS)
-        step_days = stamps[steps[index]] if can_join else days
-        schedules.append(Schedule(days, step_days, deadlines, zone, has_ending))
-    return schedules
+
+def _select_reference(
+    finest: list[FeedTiming], known_stock: list[FeedTiming], unknown_stock: list[FeedTiming]
+) -> FeedTiming | None:
+    """Return the feed whose convention the stamps follow, or None for dates of several."""
+    if stock := known_stock or [x for x in unknown_stock if x.is_stamped_late]:
+        return stock[0]
+    if finest and (finest[0].is_intraday or len({x.convention for x in finest}) == 1):
+        return finest[0]
+    return None
 
 
 def _get_stamp_zone(reference: FeedTiming | None) -> dt.tzinfo | None:
     """Return the zone in which the stamps of `reference` fall on their own dates."""
     if reference is None:
         return None
-    return (
-        reference.known_times.tz
-        if reference.is_dated and reference.times is not None
-        else reference.zone
-    )
+    has_dates = reference.is_dated and reference.times is not None
+    return reference.known_times.tz if has_dates else reference.zone
 
 
-def _find_arrivals(
-    timings: Sequence[FeedTiming], periods: Sequence[Periods], ends: Sequence[FloatArray]
-) -> FloatArray:
+def _find_arrivals(members: Sequence[_Member]) -> FloatArray:
     """Return the arrival of each step: the end of each bar that cannot wait for a finer bar."""
     arrivals = np.empty(0)
-    members = sorted(zip(timings, periods, ends, strict=True), key=lambda x: x[0].size.duration)
-    for _, group in groupby(members, key=lambda x: x[0].size.duration):
+    get_duration = attrgetter("timing.size.duration")
+    for _, group in groupby(sorted(members, key=get_duration), key=get_duration):
         finer, own_arrivals = np.append(arrivals, inf), [arrivals]
-        for _, (starts, _, _), bar_ends in group:
-            has_finer_bars = finer[finer.searchsorted(starts, "right")] <= bar_ends
+        for member in group:
+            starts, ends, _ = member.periods
+            has_finer_bars = finer[finer.searchsorted(starts, "right")] <= ends
             # A feed delivers one bar on each step, so a bar cannot wait past the next one's end.
-            can_wait = finer[finer.searchsorted(bar_ends)] < np.append(bar_ends[1:], inf)
-            own_arrivals.append(bar_ends[~(has_finer_bars & can_wait)])
+            can_wait = finer[finer.searchsorted(ends)] < np.append(ends[1:], inf)
+            own_arrivals.append(ends[~(has_finer_bars & can_wait)])
         arrivals = np.unique(np.concatenate(own_arrivals))
     return arrivals
 
 
-def _get_margin(
-    timing: FeedTiming,
-    zone: dt.tzinfo | None,
-    is_finest: bool,
-    reference: FeedTiming | None,
-    has_unknown_times: bool,
-) -> float:
-    """Return the days by which the stamp of a bar that loses its label precedes its end."""
+def _compute_own_stamps(
+    member: _Member, reference: FeedTiming | None, has_unknown_times: bool
+) -> FloatArray:
+    """Return the stamp that each bar would give a step of its own."""
+    timing, (_, ends, zone) = member.timing, member.periods
+    if member.keeps_labels:
+        return timing.day_numbers
     if not timing.is_intraday:
-        if is_finest and not has_unknown_times:
-            return 1  # The stamp is the period's last date.
-        return SESSION_END_MARGIN_DAYS if zone is None else ZONED_END_MARGIN_DAYS
-    if is_finest and reference and reference.stamped_at != "close":
-        return timing.size.duration / ONE_DAY
+        if member.is_finest and not has_unknown_times:
+            return ends - 1  # This is the period's last date.
+        return ends - (SESSION_END_MARGIN_DAYS if zone is None else ZONED_END_MARGIN_DAYS)
+    if member.is_finest and reference and reference.stamped_at != "close":
+        return ends - timing.size.duration / ONE_DAY
     # Finer bars with unknown times may be stamped at their close.
-    is_at_end = is_finest or has_unknown_times or timing.stamped_at == "close"
-    return 0 if is_at_end else ZONED_END_MARGIN_DAYS
+    is_at_end = member.is_finest or has_unknown_times or timing.stamped_at == "close"
+    return ends if is_at_end else ends - ZONED_END_MARGIN_DAYS
 
 
 def _combine_stamps(
@@ -198,22 +204,37 @@ def _combine_stamps(
     return (shifted + offsets).view(np.float64)
 
 
+def _compute_deadlines(
+    members: Sequence[_Member], day_numbers: Sequence[FloatArray], unknown: Sequence[FeedTiming]
+) -> list[FloatArray]:
+    """For each bar's start, return the earliest day number of any bar that ends after it."""
+    ends = np.concatenate([member.periods.ends for member in members])
+    order = ends.argsort(kind="stable")
+    ends, days = ends[order], np.append(np.concatenate(day_numbers)[order], inf)
+    earliest_days = np.minimum.accumulate(days[::-1])[::-1]
+    results = []
+    for member, own_days in zip(members, day_numbers, strict=True):
+        starts = member.periods.starts
+        deadlines = np.minimum(earliest_days[ends.searchsorted(starts, "right")], own_days)
+        for other in unknown:  # A feed with unknown times may have a bar at any start.
+            is_close = other.stamped_at == "close" and not other.is_dated
+            deadlines = np.minimum(deadlines, np.nextafter(starts, inf) if is_close else starts)
+        results.append(deadlines)
+    return results
+
+
 def _make_increasing(days: FloatArray) -> FloatArray:
     """Move each day number that does not follow the previous one to the next float."""
     offsets = np.arange(len(days))
     return (np.maximum.accumulate(days.view(np.int64) - offsets) + offsets).view(np.float64)
 
 
-def _check_labels(
-    named_timings: Sequence[tuple[str, FeedTiming]],
-    members: Sequence[FeedTiming],
-    periods: Sequence[Periods],
-    basis: TimeBasis,
-) -> None:
+def _check_labels(members: Sequence[_Member], basis: TimeBasis) -> None:
     """Refuse the labels that cannot be placed in time, and warn of those that are delayed."""
-    has_zoned_times = any(x.is_intraday and x.zone is not None for _, x in named_timings)
-    intraday = [(x, y) for x, y in zip(members, periods, strict=True) if x.is_intraday]
-    for (name, timing), (_, ends, _) in zip(named_timings, periods, strict=False):
+    intraday = [member for member in members if member.timing.is_intraday]
+    has_zoned_times = any(x.name and x.timing.zone is not None for x in intraday)
+    for member in (x for x in members if x.name):
+        name, timing = member.name, member.timing
         if timing.is_intraday:
             if timing.zone is None and has_zoned_times:
                 raise DataError(
@@ -236,15 +257,16 @@ def _check_labels(
                     "date, or pass price_feed stamped_at='start' or 'close'"
                 )
         elif intraday and timing.is_dated and timing.zone is None:
-            _check_day_boundary(name, timing, ends, intraday)
+            _check_day_boundary(member, intraday)
 
 
-def _check_day_boundary(
-    name: str, timing: FeedTiming, ends: FloatArray, intraday: Sequence[tuple[FeedTiming, Periods]]
-) -> None:
+def _check_day_boundary(member: _Member, intraday: Sequence[_Member]) -> None:
     """Refuse plain dates whose closes show that their days end after the intraday midnight."""
-    candidates = [(x.closes, y.ends) for x, y in intraday if x.closes is not None]
-    if (closes := timing.closes) is None or not candidates:
+    closes, ends = member.timing.closes, member.periods.ends
+    candidates = [
+        (x.timing.closes, x.periods.ends) for x in intraday if x.timing.closes is not None
+    ]
+    if closes is None or not candidates:
         return
     # The feed with the nearest last close is the one that is likely to have the same symbol.
     finer_closes, finer_ends = min(candidates, key=lambda x: abs(x[0][-1] - closes[-1]))
@@ -255,7 +277,8 @@ def _check_day_boundary(
     medians = np.median(errors, axis=1) if errors.size else np.zeros(1)
     if (is_match := MATCH_ERROR_RATIO * medians < medians[0]).any():
         raise DataError(
-            f"the closes of {name} match the intraday closes {is_match.argmax()} h after midnight, "
-            "so its bars would be visible before they end: give it the market's zone with ",
-            t"{Parameter('tzinput', ...)}, or the intraday feed {Parameter('stamped_at', 'close')}",
+            f"the closes of {member.name} match the intraday closes {is_match.argmax()} h after "
+            "midnight, so its bars would be visible before they end: give it the market's zone ",
+            "with the frame's tz_localize or price_feed's tzinput=, or give the intraday feed "
+            "stamped_at='close'",
         )

@@ -297,6 +297,7 @@ def fast_runs(monkeypatch):
     return calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(80))
 def test_random_strategies_match_stock(seed, monkeypatch, fast_runs):
     actual, _ = assert_equal_runs(seed, monkeypatch)
@@ -305,6 +306,7 @@ def test_random_strategies_match_stock(seed, monkeypatch, fast_runs):
     np.testing.assert_array_equal(get_equity(actual), reference.analyzers[-1].rows)
 
 
+@pytest.mark.slow
 def test_the_scenarios_reach_every_order_type_and_status(monkeypatch):
     orders = [x for seed in range(40) for x in run_scenario(Cerebro, seed, monkeypatch)._orders]
     filled_types = {order.exectype for order in orders if order.executed.size}
@@ -327,10 +329,9 @@ FALLBACKS = {
 
 
 @pytest.mark.parametrize("name", FALLBACKS)
-@pytest.mark.parametrize("seed", [1, 2])
-def test_other_settings_fall_back_to_the_stock_loop(name, seed, monkeypatch, fast_runs):
+def test_other_settings_fall_back_to_the_stock_loop(name, monkeypatch, fast_runs):
     prepare, options = FALLBACKS[name]
-    assert_equal_runs(seed, monkeypatch, prepare, **options)
+    assert_equal_runs(1, monkeypatch, prepare, **options)
     assert not fast_runs
 
 

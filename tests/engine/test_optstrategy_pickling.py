@@ -42,6 +42,7 @@ def list_returns(runs):
         (Cerebro, "forkserver", {"optreturn": False, "stdstats": False}),
     ],
 )
+@pytest.mark.slow
 def test_workers_give_the_serial_results(cerebro_class, method, options, monkeypatch):
     expected = create_cerebro(bt.Cerebro, optreturn=False).run(maxcpus=1)
     runs = run_optimization(create_cerebro(cerebro_class, **options), method, monkeypatch)
@@ -73,6 +74,7 @@ if __name__ == "__main__":
 @pytest.mark.parametrize(
     "fields", [("btpinball", "backtrader", "spawn"), ("backtrader", "btpinball", "forkserver")]
 )
+@pytest.mark.slow
 def test_a_script_runs_with_either_import_order(fields, tmp_path):
     (path := tmp_path / "sweep.py").write_text(SCRIPT.format(*fields))
     output = subprocess.check_output([sys.executable, os.fspath(path)], text=True, timeout=200)

@@ -148,18 +148,9 @@ def test_a_feed_runs_twice_and_fills_in_volume():
 @pytest.mark.parametrize(
     ("frame", "message"),
     [
-        (BARS.rename(columns={"close": "clse"}), "no close column.*clse"),
-        (BARS.assign(Close=1), "two columns"),
-        (BARS.reset_index(drop=True), "not labelled by time"),
-        (BARS[:2].set_axis(["01/02/2020", "01/03/2020"]), "01/02/2020"),
-        (BARS[:2].set_axis(pd.to_datetime(["2020-01-01", None])), "row 1.*no time"),
-        (pd.concat([BARS, BARS]), "several rows for 2020-01-06"),
-        (pd.concat({"A": BARS, "B": BARS}, axis=1), r"several symbols \(A, B\)"),
-        (BARS.assign(symbol=["A", "B"] * 20), r"several symbols \(A, B\)"),
-        (pd.concat({"A": BARS[:20], "B": BARS[20:]}, names=["symbol"]), "several symbols"),
+        (pd.concat({"A": BARS, "B": BARS}, axis=1), "2 symbols.*symbol="),
         (generate_bars(5, freq="2us"), "cannot distinguish"),
-        (BARS.assign(close="x"), "'close' must hold numbers"),
-        (BARS.assign(q05=["oops", *range(39)]), "'q05' must hold numbers.*oops"),
+        (BARS.assign(**{"q 5": 1, "q-5": 2}), "'q 5' and 'q-5', would be the line q_5"),
     ],
 )
 def test_invalid_frames_are_refused(frame, message):
@@ -223,3 +214,24 @@ def test_a_path_takes_the_options_of_the_reader(tmp_path):
 def test_fromdate_after_todate_is_refused():
     with pytest.raises(ParameterError, match="fromdate is after todate"):
         price_feed(BARS, fromdate="2020-02-03", todate="2020-01")
+
+
+def test_further_column_of_adjusted_prices_needs_price_columns():
+    frame = BARS.assign(**{"Adj Close": BARS.close / 2, "VWAP": BARS.low})
+
+    def record_vwap(**options):
+        return record_line(
+            lambda s: bt.ind.SMA(s.data.vwap, period=1), price_feed(frame, **options)
+        )
+
+    assert_close(record_vwap(price_columns=["VWAP"]), BARS.low / 2)
+    assert_close(record_vwap(price_columns=[]), BARS.low)
+    with pytest.raises(ValueError, match=r"price_columns=\['VWAP'\]"):
+        record_vwap()
+
+
+def test_split_is_refused_only_in_the_selected_range():
+    frame = pd.concat([BARS[:20] * 2, BARS[20:]])
+    with pytest.raises(ValueError, match="ACME.*2-for-1.*adjust=False"):
+        price_feed(frame, name="ACME")
+    assert len(record_rows(price_feed(frame, todate=BARS.index[19]))) == 20

@@ -121,6 +121,7 @@ def test_coarse_bar_with_no_finer_bar_has_its_own_step():
 
 
 @pytest.mark.parametrize("period", PERIODS)
+@pytest.mark.slow
 def test_finer_feed_may_have_unknown_timestamps(period):
     fine, rule, side = PERIODS[period]
     coarse = resample_bars(fine, rule, side)
@@ -236,6 +237,7 @@ def test_close_stamped_bars(fine_stamp, coarse_stamp):
 
 @pytest.mark.parametrize("zone", ["America/Los_Angeles", "Australia/Sydney"])
 @pytest.mark.parametrize("layout", ["zoned dates", "plain dates", "fine in UTC", "naive UTC"])
+@pytest.mark.slow
 def test_days_end_on_the_clock_of_the_data(zone, layout):
     fine = create_session_bars("2024-03-04", 10, "8h", 24)  # The session crosses midnight in UTC.
     coarse, fine = resample_bars(fine, "D"), fine.tz_localize(zone)
@@ -252,6 +254,7 @@ def test_days_end_on_the_clock_of_the_data(zone, layout):
 
 @pytest.mark.parametrize("mode", ["runonce", "exactbars=1"])
 @pytest.mark.parametrize("period", PERIODS)
+@pytest.mark.slow
 def test_order_on_the_coarse_feed_fills_at_the_next_open_that_is_not_past(period, mode):
     fine, rule, side = PERIODS[period]
     coarse = resample_bars(fine, rule, side)
@@ -369,6 +372,7 @@ def test_daily_feeds_advance_and_pair_by_date(kind, mode):
 @pytest.mark.parametrize("mode", ["runonce", "no-preload"])
 @pytest.mark.parametrize("kind", ["price_feed", "pandas", "csv"])
 @pytest.mark.parametrize("period", ["hours", "days", "weeks by Monday", "months by last day"])
+@pytest.mark.slow
 def test_indicator_reads_the_latest_coarse_bar_that_has_ended(period, kind, mode):
     fine, rule, side = PERIODS[period]
     coarse = resample_bars(fine, rule, side)
@@ -413,6 +417,7 @@ def test_feed_keeps_its_timestamps_when_it_runs_alone_again():
 
 
 @pytest.mark.parametrize("cerebro_class", [bt.Cerebro, Cerebro])
+@pytest.mark.slow
 def test_optstrategy_workers_delay_bars_and_guard_orders(cerebro_class, monkeypatch):
     frames = HALF_HOURS[:48], resample_bars(HALF_HOURS[:48], "D")
     cerebro = cerebro_class(stdstats=False, optreturn=False)

@@ -18,8 +18,8 @@ import pytest
 from btpinball import BtpinballError, Cerebro, QuantileLoss, price_feed
 from btpinball.engine.runner_cerebro import RunnerCerebro
 
-pytestmark = pytest.mark.filterwarnings("ignore::btpinball.DataWarning")
-SEEDS = range(int(os.environ.get("BTPINBALL_MIX_COUNT", "12")))
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::btpinball.DataWarning")]
+SEEDS = range(int(os.environ.get("BTPINBALL_MIX_COUNT", "40")))
 HALF_HOUR = pd.Timedelta("30min")
 # The zone, the first and last half hour of the session, and the number of trading weekdays.
 MARKETS = [

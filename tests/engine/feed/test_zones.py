@@ -10,6 +10,7 @@ from btpinball import DataError, price_feed
 from support import generate_bars, resample_bars, run_strategy
 
 ZONES = ["Australia/Sydney", "America/Los_Angeles", "Asia/Kolkata"]
+pytestmark = pytest.mark.slow
 every_zone = pytest.mark.parametrize("zone", ZONES)
 
 
