@@ -7,6 +7,7 @@ import pandas as pd
 
 from btpinball.analysis.metrics import METRIC_NAMES, compute_drawdown
 from btpinball.core.errors import Message
+from btpinball.engine.recording import FloatSeries
 
 OPEN_STATUSES = ("Submitted", "Accepted", "Partial")
 
@@ -55,13 +56,13 @@ class TradingResult:
     summary: str
     comparison: pd.DataFrame
     equity_curves: pd.DataFrame
-    growth: pd.Series[float]
+    growth: FloatSeries
     trades: pd.DataFrame
     orders: pd.DataFrame
     warnings: tuple[Message, ...]
 
     @property
-    def metrics(self) -> pd.Series[float]:
+    def metrics(self) -> FloatSeries:
         """The metrics of the first row of `comparison`.
 
         They are `total_return`, `annual_return`, `max_drawdown`, `sharpe_ratio`, `trade_count`,
@@ -71,12 +72,12 @@ class TradingResult:
         return self.comparison[list(METRIC_NAMES)].iloc[0].rename(self.strategy_name)
 
     @property
-    def equity(self) -> pd.Series[float]:
+    def equity(self) -> FloatSeries:
         """The broker's value at each close: the first of `equity_curves`."""
         return self.equity_curves.iloc[:, 0].rename("equity")
 
     @property
-    def returns(self) -> pd.Series[float]:
+    def returns(self) -> FloatSeries:
         """Each bar's return, as quantstats takes it. It is 0 after an insolvency."""
         previous = self.growth.shift()
         returns = (self.growth / previous - 1).where(previous.cummin() > 0, 0.0)
@@ -88,7 +89,7 @@ class TradingResult:
         return self.orders[self.orders["status"].isin(OPEN_STATUSES)]
 
     @property
-    def drawdown(self) -> pd.Series[float]:
+    def drawdown(self) -> FloatSeries:
         """The fraction by which `growth` is below its earlier maximum: 0.2 is 20% below."""
         return compute_drawdown(self.growth)
 

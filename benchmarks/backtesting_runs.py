@@ -1,4 +1,4 @@
-"""`run_backtest`, `run_sweep` and `screen_symbols` beside backtrader, backtesting.py and pandas."""
+"""The runners and `screen_symbols` beside backtrader, backtesting.py and pandas."""
 
 import tempfile
 import warnings
@@ -10,13 +10,24 @@ import backtesting
 import backtrader as bt
 import numpy as np
 import pandas as pd
+import talib
 
-from btpinball import LossRank, QuantileLoss, run_backtest, run_sweep, screen_symbols
+from btpinball import (
+    LossRank,
+    QuantileLoss,
+    run_backtest,
+    run_sweep,
+    run_walk_forward,
+    screen_symbols,
+)
 from timing import generate_random_bars, measure_best_times, print_comparison, print_heading
 
 CASH, COMMISSION, SIZE, HISTORY = 1_000_000, 0.001, 10, 250
-LENGTH = 14  # which gives an order about every 10 bars
-GRID = {"length": list(range(5, 25)), "calm": [x / 20 for x in range(5, 15)]}
+LENGTH = 14  # This gives an order about every 10 bars.
+CALM_GRID = {"length": list(range(5, 25)), "calm": [x / 20 for x in range(5, 15)]}
+CROSSOVER_GRID = {"fast": list(range(5, 55, 5)), "slow": list(range(60, 160, 10))}
+WALK_FORWARD_GRID = {"fast": [10, 20, 30, 40], "slow": [60, 90, 120, 150]}
+TRAIN_BARS, TEST_BARS, FOLD_COUNT = 500, 110, 40
 FILE_COUNT, FILE_BAR_COUNT = 500, 2_500
 
 
@@ -68,14 +79,57 @@ class PeerCalmRule(backtesting.Strategy):
             self.position.close()
 
 
-def run_ours(bars):
-    return run_backtest(CalmRule, bars, cash=CASH, commission=COMMISSION)
+class Crossover(bt.Strategy):
+    """A typical strategy: two averages, a filter on RSI, and a stop that ATR sets."""
+
+    params = (("fast", 10), ("slow", 60))
+
+    def __init__(self):
+        fast, slow = bt.ind.SMA(period=self.p.fast), bt.ind.SMA(period=self.p.slow)
+        self.cross = bt.ind.CrossOver(fast, slow)
+        self.rsi, self.atr = bt.ind.RSI(), bt.ind.ATR()
+
+    def next(self):
+        if not self.position:
+            if self.cross[0] > 0 and self.rsi[0] < 70:
+                self.buy(size=SIZE)
+                self.stop_price = self.data.close[0] - 3 * self.atr[0]
+        elif self.cross[0] < 0 or self.data.close[0] < self.stop_price:
+            self.close()
 
 
-def run_stock(bars):
+class PeerCrossover(backtesting.Strategy):
+    fast, slow, max_slow = 10, 60, 60
+
+    def init(self):
+        high, low, close = map(np.asarray, (self.data.High, self.data.Low, self.data.Close))
+        gaps = (talib.SMA(close, self.fast) - talib.SMA(close, self.slow)).round(10)
+        sides = pd.Series(np.sign(gaps)).replace(0, np.nan).ffill()
+        crosses = np.array(sides.diff() / 2)
+        crosses[: self.max_slow] = np.nan
+        crosses[self.max_slow - 1] = 0  # backtesting.py first calls next on the following bar.
+        self.cross = self.I(lambda: crosses)
+        self.rsi, self.atr = self.I(talib.RSI, close), self.I(talib.ATR, high, low, close)
+
+    def next(self):
+        if not self.position:
+            if self.cross[-1] > 0 and self.rsi[-1] < 70:
+                self.buy(size=SIZE)
+                self.stop_price = self.data.Close[-1] - 3 * self.atr[-1]
+        elif self.cross[-1] < 0 or self.data.Close[-1] < self.stop_price:
+            self.position.close()
+
+
+def generate_bars(bar_count):
+    """Return random bars on which two averages never tie, since each library rounds a tie."""
+    bars = generate_random_bars(bar_count)
+    return bars.assign(close=bars["close"] + np.random.default_rng(0).normal(0, 1e-4, bar_count))
+
+
+def run_stock(strategy, bars):
     cerebro = bt.Cerebro()
     cerebro.adddata(bt.feeds.PandasData(dataname=bars))
-    cerebro.addstrategy(StockCalmRule)
+    cerebro.addstrategy(strategy)
     cerebro.broker.setcash(CASH)
     cerebro.broker.setcommission(commission=COMMISSION)
     for analyzer in (bt.analyzers.SharpeRatio, bt.analyzers.DrawDown, bt.analyzers.TradeAnalyzer):
@@ -84,54 +138,76 @@ def run_stock(bars):
     return cerebro.broker.getvalue()
 
 
-def create_peer(bars):
+def create_peer(strategy, bars):
     bars = bars.rename(columns=str.capitalize)
-    return backtesting.Backtest(bars, PeerCalmRule, cash=CASH, commission=COMMISSION)
+    return backtesting.Backtest(bars, strategy, cash=CASH, commission=COMMISSION)
 
 
-def run_peer(bars):
-    return create_peer(bars).run()["Equity Final [$]"]
+def compare_backtests(name, strategies, bar_count, *, rounds, targets):
+    """`strategies` are ours, backtesting.py's and stock backtrader's."""
+    ours, peer, stock = strategies
+    bars = generate_bars(bar_count)
+    run_ours = partial(run_backtest, ours, bars, cash=CASH, commission=COMMISSION)
+    result = run_ours()
+    case = f"`run_backtest`, {name}, {bar_count:,} bars, {len(result.orders):,} orders"
+
+    def check_value(value):
+        assert isclose(value, result.metrics["final_value"])
+
+    jobs = {
+        "ours": run_ours,
+        "backtesting.py": lambda: check_value(create_peer(peer, bars).run()["Equity Final [$]"]),
+    }
+    times = measure_best_times(jobs, 3 * rounds)
+    print_comparison(case, times, faster=targets[0])
+    jobs = {"stock backtrader": lambda: check_value(run_stock(stock, bars))}
+    print_comparison(case, {"ours": times["ours"]} | measure_best_times(jobs, 1), faster=targets[1])
 
 
-def compare_backtests(bar_count, rounds):
-    bars = generate_random_bars(bar_count)
-    result = run_ours(bars)
-    case = f"`run_backtest`, {bar_count:,} bars, {len(result.orders):,} orders"
-    final_value = result.metrics["final_value"]
-
-    def run_checked(run):
-        assert isclose(run(bars), final_value)
-
-    ours = {"ours": partial(run_ours, bars)}
-    times = measure_best_times(
-        ours | {"backtesting.py": partial(run_checked, run_peer)}, 3 * rounds
-    )
-    print_comparison(case, times, faster=2)
-    stock_times = measure_best_times({"stock backtrader": partial(run_checked, run_stock)}, rounds)
-    print_comparison(case, {"ours": times["ours"]} | stock_times, faster=15)
-
-
-def compare_sweeps():
-    bars = generate_random_bars(5_000)
+def compare_sweeps(name, strategies, grid, peer_params, *, is_first=False):
+    (ours, peer), bars, values = strategies, generate_bars(5_000), {}
 
     def sweep_ours():
-        return run_sweep(CalmRule, bars, GRID, cash=CASH, commission=COMMISSION)["final_value"]
+        values["ours"] = run_sweep(ours, bars, grid, cash=CASH, commission=COMMISSION).final_value
 
     def sweep_peer():
-        return create_peer(bars).optimize(
-            maximize="Equity Final [$]", return_heatmap=True, max_length=GRID["length"][-1], **GRID
-        )[1]
+        options = {"maximize": "Equity Final [$]", "return_heatmap": True}
+        values["peer"] = create_peer(peer, bars).optimize(**options, **peer_params, **grid)[1]
 
-    values = {}
-    jobs = {
-        "`Backtest.optimize`": lambda: values.update(peer=sweep_peer()),
-        "ours": lambda: values.update(ours=sweep_ours()),
-    }
-    first_times = measure_best_times(jobs, 1)
+    jobs = {"`Backtest.optimize`": sweep_peer, "ours": sweep_ours}
+    times = measure_best_times(jobs, 1)
     np.testing.assert_allclose(values["ours"], values["peer"], rtol=1e-9)
-    case = f"`run_sweep`, {len(values['ours'])} points, {len(bars):,} bars"
-    print_comparison(f"{case}, starting the workers", first_times, faster=1)
-    print_comparison(f"{case}, workers running", measure_best_times(jobs, 1), faster=2)
+    case = f"`run_sweep`, {name}, {len(values['ours'])} points, {len(bars):,} bars"
+    if is_first:
+        print_comparison(f"{case}, starting the workers", times, faster=1)
+        times = measure_best_times(jobs, 1)
+    print_comparison(f"{case}, workers running", times, faster=2)
+
+
+def compare_walk_forward():
+    warmup = WALK_FORWARD_GRID["slow"][-1]
+
+    def walk_ours(bars):
+        options = {"train_bars": TRAIN_BARS, "test_bars": TEST_BARS, "objective": "total_return"}
+        run_walk_forward(Crossover, bars, WALK_FORWARD_GRID, cash=CASH, **options)
+
+    def walk_peer(bars):
+        for index in range(warmup + TRAIN_BARS, len(bars), TEST_BARS):
+            training = create_peer(PeerCrossover, bars[index - TRAIN_BARS - warmup : index])
+            best = training.optimize(maximize="Return [%]", max_slow=warmup, **WALK_FORWARD_GRID)
+            point = {name: getattr(best["_strategy"], name) for name in WALK_FORWARD_GRID}
+            test = create_peer(PeerCrossover, bars[index - warmup : index + TEST_BARS])
+            test.run(max_slow=warmup, **point)
+
+    bars = generate_bars(warmup + TRAIN_BARS + FOLD_COUNT * TEST_BARS)
+    jobs = {"ours": partial(walk_ours, bars), "a loop of `optimize`": partial(walk_peer, bars)}
+    times = measure_best_times(jobs, 1)
+    case = f"`run_walk_forward`, crossover, 16 points, {FOLD_COUNT} folds, {len(bars):,} bars"
+    print_comparison(case, times, faster=2)
+    longer = measure_best_times({"ours": partial(walk_ours, generate_bars(4 * len(bars)))}, 1)
+    print_comparison(
+        "the same with 4 times the bars", longer | {"the row above": times["ours"]}, within=4
+    )
 
 
 def compare_screens():
@@ -151,11 +227,20 @@ def compare_screens():
 
 
 def main():
-    warnings.filterwarnings("ignore", module="backtesting|__main__")  # trades that are still open
+    warnings.filterwarnings("ignore", module="backtesting|__main__")  # They are of open trades.
     print_heading("Backtests, sweeps and screens")
-    compare_backtests(5_000, rounds=3)
-    compare_backtests(100_000, rounds=1)
-    compare_sweeps()
+    calm = CalmRule, PeerCalmRule, StockCalmRule
+    crossover = Crossover, PeerCrossover, Crossover
+    compare_backtests("loss rule", calm, 5_000, rounds=3, targets=(2, 15))
+    compare_backtests("loss rule", calm, 100_000, rounds=1, targets=(2, 15))
+    compare_backtests("crossover", crossover, 5_000, rounds=3, targets=(1, None))
+    compare_sweeps(
+        "loss rule", calm[:2], CALM_GRID, {"max_length": CALM_GRID["length"][-1]}, is_first=True
+    )
+    compare_sweeps(
+        "crossover", crossover[:2], CROSSOVER_GRID, {"max_slow": CROSSOVER_GRID["slow"][-1]}
+    )
+    compare_walk_forward()
     compare_screens()
 
 

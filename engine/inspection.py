@@ -5,7 +5,6 @@ from math import inf
 import backtrader as bt
 import numpy as np
 
-from btpinball.engine.execution import disable_runonce_if_short as disable_runonce_if_short
 from btpinball.engine.execution import get_feed_warmups
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
 from btpinball.engine.indicator_cache import IndicatorCache

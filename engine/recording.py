@@ -26,6 +26,8 @@ from btpinball.engine.ledger import (
 )
 from btpinball.engine.ledger import get_recorder as get_recorder
 
+type FloatSeries = pd.Series[float]  # An alias is not evaluated, as pandas needs.
+
 ORDER_COLUMNS = {
     "symbol": "str",
     "created_time": "time",
@@ -52,7 +54,7 @@ TRADE_COLUMNS = {
 }
 
 
-def get_equity(strategy: Strategy) -> pd.Series[float] | None:
+def get_equity(strategy: Strategy) -> FloatSeries | None:
     """Return the broker's value at the close of each bar, warm-up included.
 
     Parameters
@@ -70,7 +72,7 @@ def get_equity(strategy: Strategy) -> pd.Series[float] | None:
     return None if recorded is None else _build_series(strategy, *recorded, "equity")
 
 
-def get_exposure(strategy: Strategy) -> pd.Series[float] | None:
+def get_exposure(strategy: Strategy) -> FloatSeries | None:
     """Return the notional value of the positions over the equity, at the close of each bar.
 
     Parameters
@@ -93,7 +95,7 @@ def get_exposure(strategy: Strategy) -> pd.Series[float] | None:
     return _build_series(strategy, days, ratios, "exposure")
 
 
-def get_deposits(strategy: Strategy) -> pd.Series[float] | None:
+def get_deposits(strategy: Strategy) -> FloatSeries | None:
     """Return the cash added during the run, by the first bar whose equity includes it.
 
     Only `btpinball.Cerebro` records that. Under another cerebro the result is None if the trades
@@ -222,9 +224,7 @@ def _sum_trade_parts(parts: Iterator[tuple[float, float]]) -> tuple[float, float
     return entry_size or nan, entry_value, exit_value
 
 
-def _build_series(
-    strategy: Strategy, days: ArrayLike, values: ArrayLike, name: str
-) -> pd.Series[float]:
+def _build_series(strategy: Strategy, days: ArrayLike, values: ArrayLike, name: str) -> FloatSeries:
     times = convert_to_feed_times(days, strategy.data).rename("time")
     return pd.Series(np.array(values, dtype=float), times, name=name)
 

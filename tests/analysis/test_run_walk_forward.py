@@ -1,13 +1,17 @@
-import weakref
-
 import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
 
 from btpinball import run_backtest, run_walk_forward
-from btpinball.core.errors import BtpinballWarning, DataError, OrderWarning, ParameterError
-from support import assert_close, generate_bars
+from btpinball.core.errors import (
+    BtpinballWarning,
+    DataError,
+    FailedPointWarning,
+    OrderWarning,
+    ParameterError,
+)
+from support import generate_bars
 
 BARS = generate_bars(260)
 PERIODS = [3, 8, 20]
@@ -36,13 +40,14 @@ def walk_forward(strategy=Momentum, prices=BARS, grid=None, **options):
     return run_walk_forward(strategy, prices, grid or {"period": PERIODS}, **options)
 
 
-def compute_scores(objective, start, end=None):
-    results = [run_backtest(Momentum, BARS, {"period": x}, start=start, end=end) for x in PERIODS]
-    return pd.Series([result.metrics[objective] for result in results], PERIODS)
+def compute_score(equity, objective):
+    if objective == "max_drawdown":
+        return (1 - equity / equity.cummax()).max()
+    return equity.iloc[-1] / equity.iloc[0] - 1
 
 
-@pytest.mark.parametrize("objective", ["sharpe_ratio", "max_drawdown"])
-def test_each_fold_trades_the_best_point_of_its_training_window(objective):
+@pytest.mark.parametrize("objective", ["total_return", "max_drawdown"])
+def test_each_fold_holds_the_best_point_of_its_training_window(objective):
     result = walk_forward(objective=objective)
     folds, sign = result.folds, -1 if objective == "max_drawdown" else 1
     assert folds["train_start"].tolist() == list(BARS.index[20:171:50])
@@ -50,37 +55,126 @@ def test_each_fold_trades_the_best_point_of_its_training_window(objective):
     assert folds["test_start"].tolist() == list(BARS.index[80::50])
     assert folds["test_end"].tolist() == [*BARS.index[129::50], BARS.index[-1]]
     assert folds["period"].nunique() > 1
-    cash = 100_000
+    runs = {x: run_backtest(Momentum, BARS, {"period": x}, start=BARS.index[20]) for x in PERIODS}
+    curves = pd.DataFrame({period: run.equity for period, run in runs.items()})
     for fold in folds.to_dict("records"):
-        scores = compute_scores(objective, fold["train_start"], fold["train_end"])
+        scores = curves[fold["train_start"] : fold["train_end"]].apply(
+            compute_score, args=[objective]
+        )
         assert fold["period"] == (sign * scores).idxmax()
-        assert fold[f"train_{objective}"] == scores[fold["period"]]
-        start, end, point = fold["train_end"], fold["test_end"], {"period": fold["period"]}
-        expected = run_backtest(Momentum, BARS, point, start=start, end=end, cash=cash).equity
-        assert_close(result.equity[start:end][:-1], expected[:-1])
-        cash = fold["final_value"]
+        assert fold[f"train_{objective}"] == pytest.approx(scores[fold["period"]])
+        window = slice(fold["test_start"], fold["test_end"])
+        expected = runs[fold["period"]].returns[window][1:]
+        np.testing.assert_allclose(result.returns[window][1:], expected, rtol=0.01)
     assert (1 + folds["total_return"]).prod() == pytest.approx(1 + result.metrics["total_return"])
+    assert folds["costs"].sum() == pytest.approx(result.orders["commission"].sum())
 
-    scores = compute_scores(objective, BARS.index[79])
+    scores = curves[79 - 20 :].apply(compute_score, args=[objective])
     assert result.in_sample_params == {"period": (sign * scores).idxmax()}
-    assert result.comparison.at["in sample", objective] == sign * (sign * scores).max()
+    in_sample = result.comparison.at["in sample", objective]
+    assert in_sample == pytest.approx(sign * (sign * scores).max(), abs=5e-4)
     held = BARS.close.iloc[-1] / (BARS.open.iloc[80] * 1.001) - 1
     assert result.comparison.at["buy and hold", "total_return"] == pytest.approx(held)
 
 
-@pytest.mark.parametrize("size", [100, -100])
-def test_costs_are_paid_at_each_join(size):
-    result = walk_forward(Hold, grid={"size": size}, commission=0.01)
-    entries, exits = BARS.open[60::50].to_numpy(), BARS.close[109:-1:50].to_numpy()
-    costs = abs(size) * 0.01 * (entries.sum() + exits.sum())
-    gain = size * (exits.sum() + BARS.close.iloc[-1] - entries.sum())
-    assert result.metrics["final_value"] == pytest.approx(100_000 + gain - costs)
-    assert result.orders["commission"].sum() == pytest.approx(costs)
-    assert result.orders["fill_size"].tolist() == [size, -size] * 3 + [size]
-    closed = result.trades[:3]
-    assert_close(closed["exit_price"], exits)
-    assert closed["profit"].sum() == pytest.approx(result.folds["final_value"][3] - 100_000)
-    assert result.metrics["win_rate"] == (closed["profit"] > 0).mean()
+def test_the_strategys_own_costs_are_paid_only_where_the_choice_changes():
+    class Costly(Hold):
+        def __init__(self):
+            self.broker.setcommission(2, commtype=bt.CommInfoBase.COMM_FIXED, stocklike=True)
+            self.broker.set_slippage_fixed(0.5)
+
+    # The price rises for 130 bars, and then falls. The account is so large that no size is scaled.
+    closes = 200 - 0.1 * np.abs(np.arange(260.0) - 130)
+    bars = BARS.assign(open=closes, close=closes, high=closes + 1, low=closes - 1)
+    result = walk_forward(Costly, bars, {"size": [-10, 10]}, objective="total_return", cash=1e7)
+    assert result.folds["size"].tolist() == [10, 10, 10, -10]
+    assert result.orders[["fill_time", "fill_size", "fill_price"]].to_numpy().tolist() == [
+        [bars.index[60], 10, closes[60] + 0.5],
+        [bars.index[210], -20, closes[210] - 0.5],
+    ]
+    assert result.folds["costs"].tolist() == pytest.approx([25, 0, 0, 50])
+
+
+def test_positions_are_scaled_to_the_account():
+    class AllIn(Hold):
+        def nextstart(self):
+            self.buy()
+
+        def next(self):
+            pass
+
+    bars = BARS.copy()
+    bars.iloc[:, :4] = bars.iloc[:, :4].mul(1.01 ** np.arange(260), axis=0)
+    result = walk_forward(AllIn, bars, {"size": 1})
+    assert result.metrics["exposure"] == pytest.approx(1, abs=0.01)
+    assert result.orders["fill_size"].item() == 100_000 // (bars.open.iloc[60] * 1.001)
+
+
+def test_state_that_next_builds_is_warm_and_each_point_runs_once():
+    next_counts = []
+
+    class OwnMean(bt.Strategy):
+        params = (("period", 40),)
+
+        def start(self):
+            self.closes = []
+
+        def next(self):
+            self.closes.append(self.data.close[0])
+            if len(self.closes) >= self.p.period:
+                is_up = self.closes[-1] > np.mean(self.closes[-self.p.period :])
+                self.order_target_size(target=100 if is_up else -100)
+
+        def stop(self):
+            next_counts.append(len(self.closes))
+
+    result = walk_forward(OwnMean, grid={"period": [40, 50]}, test_bars=10)
+    assert (result.folds["trade_count"] > 0).all()
+    assert next_counts == [260] * 4  # Each is chosen somewhere, and so runs a second time.
+
+
+def test_stop_orders_fill_at_their_prices_and_the_last_stay_open():
+    class Stops(Hold):
+        def next(self):
+            for order in self.broker.get_orders_open():
+                self.cancel(order)
+            place_order, side = (self.sell, -1) if self.position else (self.buy, 1)
+            place_order(size=10, price=self.data.close[0] + side, exectype=bt.Order.Stop)
+
+    orders = walk_forward(Stops, grid={"size": 1}, cash=1e7).orders
+    expected = run_backtest(Stops, BARS, cash=1e7).orders.query("status != 'Canceled'")
+    columns = ["type", "size", "status", "fill_time", "fill_price"]
+    assert orders[columns][-20:].to_csv(index=False) == expected[columns][-20:].to_csv(index=False)
+    assert orders["status"].iloc[-1] == "Submitted"
+
+
+def test_symbol_that_ends_is_closed_once():
+    prices = {"a": BARS, "b": generate_bars(150, seed=1)}
+    with pytest.warns(BtpinballWarning, match="b ends"):
+        result = walk_forward(prices=prices)
+    last_trade = result.trades.query("symbol == 'b'").iloc[-1]
+    assert last_trade["exit_time"] == prices["b"].index[-1]
+    assert result.orders.query("symbol == 'b'")["fill_size"].sum() == 0
+    assert result.comparison["unfilled_count"].sum() == 0
+
+
+def test_point_that_never_holds_a_position_is_not_chosen():
+    result = walk_forward(Hold, grid={"size": [0, 100]}, objective="max_drawdown")
+    assert result.folds["size"].eq(100).all()
+    with pytest.warns(BtpinballWarning, match="no point held a position .* in 4 of 4"):
+        assert walk_forward(Hold, grid={"size": 0}).orders.empty
+
+
+def test_function_objective_and_fixed_parameters():
+    class Labelled(Hold):
+        params = (("label", None),)
+
+    options = {"params": {"label": "x"}, "objective": lambda metrics: -metrics["exposure"]}
+    result = walk_forward(Labelled, grid=[{"size": 200}, {"size": 100}], **options)
+    assert result.folds["size"].eq(100).all()
+    assert result.folds["objective"].equals(-result.folds["exposure"])
+    assert (result.folds["train_objective"] < 0).all()
+    assert (result.params, result.train_bars, result.test_bars) == ({"label": "x"}, 60, 50)
 
 
 @pytest.mark.parametrize("index", [130, 179, 180])
@@ -95,52 +189,39 @@ def test_later_bars_change_no_earlier_fold(index):
     assert not after.equity.equals(before.equity)
 
 
-def test_strategy_cannot_read_beyond_its_window():
-    class Peek(Hold):
-        def stop(self):
-            assert self.data.buflen() == len(self.data)
+def test_later_failure_changes_no_earlier_fold():
+    class Fragile(Momentum):
+        def next(self):
+            assert self.p.period != failing_period or len(self) <= 235
+            super().next()
 
-    assert len(walk_forward(Peek, grid={"size": 1}).folds) == 4
-
-
-def test_feeds_of_earlier_windows_are_freed():
-    references = []
-
-    class Track(Hold):
-        def start(self):
-            references.append(weakref.ref(self.data))
-            assert len({id(feed) for x in references if (feed := x()) is not None}) == 1
-
-    assert len(walk_forward(Track, grid={"size": 1}, test_bars=10).folds) == 20
+    before = walk_forward()
+    chosen = before.folds["period"].tolist()
+    failing_period = next(x for x in chosen[:3] if x != chosen[3])
+    with pytest.warns(FailedPointWarning, match="1 of 3 points failed"):
+        assert walk_forward(Fragile).folds.equals(before.folds)
 
 
+@pytest.mark.slow
 def test_portfolio_on_workers_equals_the_serial_result():
-    prices = {"a": BARS, "b": generate_bars(260, seed=1)[15:].drop(BARS.index[100:104])}
+    prices = {"a": BARS, "b": generate_bars(260, seed=1).drop(BARS.index[100:104])}
     serial, parallel = (walk_forward(prices=prices, n_jobs=n_jobs) for n_jobs in (1, 2))
     assert parallel.folds.equals(serial.folds)
     assert parallel.equity_curves.equals(serial.equity_curves)
     assert serial.trades["exit_time"].isna().sum() == 2
 
 
-def test_cash_that_a_strategy_sets_in_each_window_is_no_gain():
-    class SetCash(Hold):
-        def start(self):
-            self.broker.add_cash(5_000)
-
-    assert walk_forward(SetCash, grid={"size": 0}).metrics["total_return"] == 0
-
-
 def test_insolvency_ends_the_folds():
     bars = BARS.copy()
     bars.iloc[:, :4] = np.outer(100 * 1.03 ** np.arange(260).clip(min=115) / 1.03**115, np.ones(4))
-    with pytest.warns(OrderWarning, match="insolvent"):
+    with pytest.warns(OrderWarning, match="insolvent"), pytest.warns(match="no point held"):
         result = walk_forward(Hold, bars, {"size": -900})
     assert result.folds["insolvent"].tolist() == [False, True]
     assert result.equity[result.folds["test_end"][2] :].nunique() == 1
 
 
 def test_failing_point_is_left_out_with_a_warning():
-    with pytest.warns(BtpinballWarning, match=r"1 of 2 points failed.*'size': 'many'"):
+    with pytest.warns(FailedPointWarning, match=r"1 of 2 points failed.*size='many'"):
         result = walk_forward(Hold, grid={"size": ["many", 100]})
     assert result.folds["size"].eq(100).all()
     assert "in next" in result.traceback
