@@ -60,15 +60,16 @@ class RunnerBroker(BackBroker):
     def submit(self, order: Order, check: bool = True) -> Order:
         sizing, self.default_sizing = self.default_sizing, None
         feed = order.p.data
-        if sizing is not None and sizing[0] is feed and sizing[1] == abs(order.size):
-            if not sizing[2] and is_tradable(feed) and self.accepts_orders:
-                order.margin()
-                self.notify(order)
-                return order
+        is_unsized = sizing is not None and sizing[0] is feed and sizing[1] == abs(order.size)
+        is_empty = sizing is not None and is_unsized and not sizing[2]
+        if is_empty and is_tradable(feed) and self.accepts_orders:
+            order.margin()
+            self.notify(order)
+            return order
+        if is_unsized or (order.parent is not None and "target_position" in order.parent.info):
+            # A bracket's exit returns to the position before its entry, which is not submitted yet.
             expected_size = self.getposition(feed).size + get_pending_size(self, feed)
-            order.info["target_position"] = expected_size + order.size
-        elif (parent := order.parent) is not None and "target_position" in parent.info:
-            order.info["target_position"] = parent.info["target_position"] + order.size
+            order.info["target_position"] = expected_size + order.size * (order.parent is None)
         return super().submit(order, check)
 
     def check_submitted(self) -> None:

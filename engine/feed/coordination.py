@@ -107,7 +107,8 @@ class _SessionEndTimer(bt.Timer):
 
     @classmethod
     def convert_timer(cls, timer: bt.Timer, feed: Feed) -> None:
-        if type(timer) is bt.Timer:  # The strategy holds this instance, so it is not replaced.
+        # The strategy holds this instance, so it cannot be replaced.
+        if type(timer) in (bt.Timer, cls):
             timer.__class__, timer._feed = cls, timer._tzdata if timer._isdata else feed
             timer._isdata, timer._tzdata = False, None  # `check` passes wall-clock times.
 

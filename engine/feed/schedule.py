@@ -253,8 +253,8 @@ def _check_labels(members: Sequence[_Member], basis: TimeBasis) -> None:
             if timing.is_evening.any():
                 raise DataError(
                     f"{name} has bars labelled {timing.local_times[timing.is_evening][0]:%H:%M}, "
-                    "which may close that date or open the next: label them by their trading "
-                    "date, or pass price_feed stamped_at='start' or 'close'"
+                    "which may close that date or open the next: convert them to the market's "
+                    "zone, label them by date, or pass price_feed stamped_at='start' or 'close'"
                 )
         elif intraday and timing.is_dated and timing.zone is None:
             _check_day_boundary(member, intraday)

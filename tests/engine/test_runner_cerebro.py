@@ -147,6 +147,7 @@ def test_sale_funds_a_purchase_that_was_placed_before_it():
     [
         lambda s: s.buy_bracket(exectype=bt.Order.Market, stopprice=90, limitprice=200),
         lambda s: (s.buy(), s.sell(exectype=bt.Order.Stop, price=90)),
+        lambda s: s.sell(exectype=bt.Order.Stop, price=90, parent=s.buy(transmit=False)),
     ],
 )
 def test_exit_of_a_reduced_entry_leaves_no_position(action):
