@@ -27,10 +27,14 @@ def print_report(report: Report, *, stderr: bool = False) -> None:
     """Print the findings and the tables of `report`."""
     content, console = select_content(report, "terminal"), _create_console(stderr)
 
-    def print_paragraph(text: Text) -> None:
+    def print_paragraph(text: Text, bullet_style: str | None = None) -> None:
         # Redirected output is not wrapped, so that a search finds whole sentences.
-        width = min(console.width, MAX_LINE_LENGTH)
-        console.print(text, width=width, soft_wrap=not console.is_terminal)
+        if console.is_terminal:
+            indent = "" if bullet_style is None else "  "
+            lines = text.wrap(console, min(console.width, MAX_LINE_LENGTH) - len(indent))
+            bullet = Text("• " if indent else "", bullet_style or "")
+            text = Text.assemble(bullet, Text(f"\n{indent}").join(lines))
+        console.print(text, soft_wrap=True)
 
     print_paragraph(Text(content.title, "bold"))
     print_paragraph(Text("; ".join(content.settings), "dim"))
@@ -41,7 +45,7 @@ def print_report(report: Report, *, stderr: bool = False) -> None:
             print_paragraph(Text(title, "bold"))
         for block in blocks:
             if isinstance(block, Finding):
-                print_paragraph(_format_finding(block))
+                print_paragraph(_format_finding(block), STATUS_STYLES[block.status])
             elif isinstance(block, Table):
                 # A narrow terminal wraps these lines, where Rich would truncate digits.
                 console.print(_format_table(block), soft_wrap=True)

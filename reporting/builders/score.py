@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from functools import partial
-from itertools import groupby
 
 import pandas as pd
 
-from btpinball.analysis.evaluation import SEVERITIES, EvaluationResult, format_segment
+from btpinball.analysis.evaluation import SEVERITIES, Diagnostic, EvaluationResult, format_segment
 from btpinball.core.errors import Message
 from btpinball.reporting.builders.score_charts import (
     build_calibration_plot,
@@ -154,14 +153,19 @@ def _build_labelled_table(
 
 
 def _build_diagnostic_findings(result: EvaluationResult) -> list[Finding]:
+    """Return one finding for each kind of mistake, which names all the forecasts that have it."""
+    groups: dict[tuple[str, bool], list[Diagnostic]] = {}
+    for diagnostic in result.diagnostics:
+        groups.setdefault((diagnostic.kind, diagnostic.model is None), []).append(diagnostic)
     findings = []
-    diagnostics = sorted(result.diagnostics, key=lambda x: (x.kind, x.model is None))
-    for _, (first, *others) in groupby(diagnostics, lambda x: (x.kind, x.model is None)):
-        names = join_names(f"{x.label} at {x.quantile:g}" for x in others)
-        suffix = f" The same goes for {names}." if others else ""
-        findings.append(
-            Finding(Message(f"{first.subject} ", first.message, suffix), "bad", "Check")
+    for (_, is_baseline), group in groups.items():
+        first_name, *other_names = (f"{x.label} at {x.quantile:g}" for x in group)
+        message = Message(
+            f"{'the baseline ' * is_baseline}{first_name} ",
+            group[0].message,
+            f" The same goes for {join_names(other_names)}." if other_names else "",
         )
+        findings.append(Finding(message, "bad", "Check the input"))
     return [*findings, Finding(CAUTION, "bad")] if findings else []
 
 

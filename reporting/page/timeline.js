@@ -13,7 +13,6 @@ const DAY = 86_400_000;
 const PRESETS = { "1H": DAY / 24, "1D": DAY, "1W": 7 * DAY, "1M": 31 * DAY, "6M": 183 * DAY, "1Y": 365 * DAY, "5Y": 1826 * DAY };
 const timelineElement = document.querySelector(".timeline");
 let timeline = null; // `connectTimeline` sets it.
-let timelineWidth = timelineElement?.clientWidth; // Reading it from the element forces a layout.
 let dateTicks = { key: null }; // Cached, since every panel asks for them repeatedly.
 let lastScrollTime = -Infinity;
 
@@ -95,7 +94,7 @@ function drawLayer(layer, start, stop) {
 // Hollow and filled bodies need no color, so they print well.
 function drawCandleBodies({ arrays: { open, close }, bodies, wicks, line, spacing }, indexes) {
   const { range, positions, options } = timeline;
-  line.visible = (range.end - range.start) / spacing > Math.min(options.maxCandleCount, timelineWidth / 4);
+  line.visible = (range.end - range.start) / spacing > Math.min(options.maxCandleCount, timeline.frame.bbox.width / 4);
   wicks.glyph.line_color = line.visible ? options.wickColor : line.glyph.line_color;
   if (line.visible) indexes = [];
   bodies.data_source.data = {
@@ -127,12 +126,12 @@ function alignPanels() {
     return ticks.map((tick) => formatAxisNumber(tick, ticks, isPercent).length);
   });
   const margin = LABEL_CHARACTER_PIXELS * Math.max(...lengths) + 14;
-  for (const { plot } of timeline.panels) plot.min_border_left = Math.max(plot.min_border_left ?? 0, margin);
+  for (const { plot } of timeline.panels) plot.min_border_left = Math.max(plot.min_border_left, margin);
 }
 
 function selectDateTicks({ start, end }) {
   if (!timeline) return [];
-  const key = [start, end, timelineWidth].join();
+  const key = [start, end, timeline.frame.bbox.width].join();
   if (dateTicks.key != key) dateTicks = { key, ...computeDateTicks(start, end) };
   return dateTicks.indexes.map((index) => timeline.positions[index]);
 }
@@ -141,7 +140,7 @@ function selectDateTicks({ start, end }) {
 function computeDateTicks(start, end) {
   const { positions, levels, data, options } = timeline;
   const indexes = listIndexes(...findIndexRange(start, end));
-  const maxCount = Math.max(3, Math.floor((timelineWidth - 90) / TICK_SPACING_PIXELS));
+  const maxCount = Math.max(3, Math.floor(timeline.frame.bbox.width / TICK_SPACING_PIXELS));
   const step = Math.ceil(indexes.length / maxCount);
   let selected = { indexes: indexes.filter((index) => index % step == 0), precision: data.precision };
   for (const [bit, precision] of step > 1 ? data.level_precisions.entries() : []) {
@@ -253,7 +252,8 @@ function releaseWheel(event) {
 
 async function connectTimeline(description) {
   const [positions, times, levels, ...arrays] = await decodeArrays(description.data);
-  timeline = { ...description, positions, times, levels };
+  const { frame } = Bokeh.index.get_one(description.panels[0].plot);
+  timeline = { ...description, positions, times, levels, frame };
   for (const { plot, layers } of timeline.panels) {
     for (const layer of layers) {
       layer.arrays = Object.fromEntries(Object.entries(layer.arrayIndexes).map(([name, index]) => [name, arrays[index]]));
@@ -266,5 +266,4 @@ async function connectTimeline(description) {
   addPresetButtons();
   timelineElement.addEventListener("wheel", releaseWheel, { capture: true, passive: true });
   addEventListener("scroll", (event) => (lastScrollTime = event.timeStamp));
-  new ResizeObserver(() => (timelineWidth = timelineElement.clientWidth)).observe(timelineElement);
 }

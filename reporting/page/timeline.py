@@ -112,6 +112,7 @@ class TimelineBuilder:
     def _add_panel(self, panel: Panel, *, has_labels: bool) -> Description:
         plot = create_plot(round(PANEL_PIXELS * panel.height), self.x_range)
         plot.y_range = create_range(*(panel.limits or (0, 1)))
+        plot.min_border_left = 63  # timeline.js widens it for labels longer than 100,000.
         zoom = models.WheelZoomTool(dimensions="width", maintain_focus=False, zoom_on_axis=False)
         pan = models.PanTool(dimensions="width")
         plot.add_tools(zoom, pan, models.CrosshairTool(overlay=self.crosshair))

@@ -27,7 +27,14 @@ from btpinball.reporting.model import (
     Table,
     Timeline,
 )
-from btpinball.reporting.palette import BLACK, DARK_GRAY, GRAY, GRID_COLOR, STATUS_COLORS
+from btpinball.reporting.palette import (
+    BLACK,
+    DARK_GRAY,
+    GRAY,
+    GRID_COLOR,
+    RANGE_COLOR,
+    STATUS_COLORS,
+)
 from btpinball.reporting.static.categorical import draw_dot_plot, draw_heat_map
 from btpinball.reporting.static.fonts import select_fonts
 from btpinball.reporting.static.timeline import draw_timeline
@@ -105,9 +112,7 @@ class FigureLayout:
             for block in group:
                 match block:
                     case Finding():
-                        text = ": ".join(filter(None, [block.subject, str(block.text)]))
-                        self.add_paragraph(text, color=STATUS_COLORS[block.status])
-                        self.y += 0.04
+                        self._add_finding(block)
                     case Table():
                         self._add_table(block)
                     case Timeline():
@@ -118,18 +123,35 @@ class FigureLayout:
                 self._add_graphic_row(row)
 
     def add_paragraph(
-        self, text: str, *, color: str = BLACK, size: float = FONT_SIZE, is_bold: bool = False
+        self,
+        text: str,
+        *,
+        color: str = BLACK,
+        size: float = FONT_SIZE,
+        is_bold: bool = False,
+        x: float = MARGIN,
     ) -> None:
         scale, weight = size / FONT_SIZE, "bold" if is_bold else "normal"
         # Prose is narrower than digits, and bold prose is about as wide.
         character_width = CHARACTER_WIDTH * scale * (1 if is_bold else 0.83)
-        for line in wrap(text, int((WIDTH - 2 * MARGIN) / character_width)):
-            self._add_text(MARGIN, line, color=color, size=size, weight=weight)
+        for line in wrap(text, int((WIDTH - MARGIN - x) / character_width)):
+            self._add_text(x, line, color=color, size=size, weight=weight)
             self.y += LINE_HEIGHT * scale
 
     def _add_text(self, x: float, text: str, *, size: float, **style: str) -> None:
         baseline = self.y + 0.72 * LINE_HEIGHT * size / FONT_SIZE
         self.figure.text(x, baseline, text, style, size=size, transform=self.transform)
+
+    def _add_line(self, x: list[float], y: list[float], color: str, width: float) -> None:
+        line = Line2D(x, y, color=color, linewidth=width, solid_capstyle="butt")
+        self.figure.add_artist(line).set_transform(self.transform)
+
+    def _add_finding(self, finding: Finding) -> None:
+        top, text = self.y, ": ".join(filter(None, [finding.subject, str(finding.text)]))
+        self.add_paragraph(text, x=MARGIN + 0.12)
+        color = RANGE_COLOR if finding.status == "neutral" else STATUS_COLORS[finding.status]
+        self._add_line([MARGIN + 0.02] * 2, [top, self.y], color, 2.5)
+        self.y += 0.05
 
     def _add_table(self, table: Table) -> None:
         rows = [tuple(Cell(column.name) for column in table.columns), *table.rows]
@@ -149,8 +171,7 @@ class FigureLayout:
                 )
             self.y += LINE_HEIGHT
             if not row_index:
-                rule = Line2D([MARGIN, right_edges[-1]], [self.y] * 2, color=GRAY, linewidth=0.6)
-                self.figure.add_artist(rule).set_transform(self.transform)
+                self._add_line([MARGIN, right_edges[-1]], [self.y] * 2, GRAY, 0.6)
                 self.y += 0.03
         self.y += 0.04
         self.add_paragraph(table.caption, color=DARK_GRAY, size=FONT_SIZE - 1)

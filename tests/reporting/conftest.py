@@ -23,13 +23,16 @@ def create_loss_analysis():
 
 def create_evaluation():
     table = pd.DataFrame({"y": np.random.default_rng(0).normal(size=400)}, BARS.index)
-    table = table.assign(low=-1.645, high=1.645, narrow_low=-0.5, narrow_high=0.5)
-    forecasts = {
-        MARKUP: {0.05: "low", 0.95: "high"},
-        "narrow": {0.05: "narrow_low", 0.95: "narrow_high"},
-    }
+    table = table.assign(low=-1.645, high=1.645, narrow=-0.5, wide=5)
+    forecasts = {MARKUP: {0.05: "low", 0.95: "high"}, "skewed": {0.05: "narrow", 0.95: "wide"}}
     table["desk"] = [MARKUP, "other"] * 200
     return btpinball.evaluate_forecasts(table, actual="y", forecasts=forecasts, by="desk")
+
+
+def create_screen():
+    prices = {MARKUP: BARS, "b": generate_bars(400, 1), "c": generate_bars(400, 2)}
+    problems = {"old": BARS[:-30], "new": BARS[-9:], "broken": BARS[["volume"]]}
+    return btpinball.screen_symbols(prices | problems)
 
 
 FACTORIES = {
@@ -37,15 +40,22 @@ FACTORIES = {
     "strategy": lambda: run_strategy(
         btpinball.CalmTrend, btpinball.price_feed(BARS, name=MARKUP), **PARAMS
     ),
-    "backtest": lambda: btpinball.run_backtest(btpinball.CalmTrend, {MARKUP: BARS}, PARAMS),
+    # With little cash, the result has a warning about whole units.
+    "backtest": lambda: btpinball.run_backtest(
+        btpinball.CalmTrend, {MARKUP: BARS}, PARAMS, cash=1_000
+    ),
     "sweep": lambda: btpinball.run_sweep(btpinball.CalmTrend, {MARKUP: BARS}, GRID, n_jobs=1),
     "walk_forward": lambda: btpinball.run_walk_forward(
-        btpinball.CalmTrend, {MARKUP: BARS}, GRID, train_bars=150, test_bars=100, n_jobs=1
+        btpinball.CalmTrend,
+        {MARKUP: BARS},
+        GRID,
+        params={"calm": 0.6},
+        train_bars=150,
+        test_bars=100,
+        n_jobs=1,
     ),
     "score": create_evaluation,
-    "screen": lambda: btpinball.screen_symbols(
-        {MARKUP: BARS, "b": generate_bars(400, 1), "c": generate_bars(400, 2), "short": BARS[-9:]}
-    ),
+    "screen": create_screen,
 }
 
 
@@ -68,7 +78,7 @@ def markup():
 def million_bar_analysis():
     """A flat price, with one spike up to 130 and one down to 80."""
     close = 100 + np.random.default_rng(0).normal(0, 0.01, 1_000_000)
-    close[[123_457, 999_998]] = 130, 80
+    close[[123_457, 765_432]] = 130, 80
     bars = pd.DataFrame(
         {"open": 100.0, "high": np.maximum(close, 100), "low": np.minimum(close, 100)},
         pd.date_range("2020", periods=len(close), freq="min"),

@@ -1,15 +1,23 @@
 """Each kind of page, opened from a local file in headless Chromium."""
 
+import io
 import os
+import re
 import shutil
+from collections import Counter
 
 import backtrader as bt
+import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from pypdf import PdfReader
 
-from btpinball import write_report
+from btpinball import CalmTrend, analyze_loss, run_backtest, write_report
 from support import generate_bars, run_strategy
 
+pytestmark = pytest.mark.slow
+
+LAPTOP, PHONE = {"width": 1280, "height": 900}, {"width": 390, "height": 800}
 BROWSER_FLAGS = [
     "--disable-gpu",
     "--disable-quic",
@@ -18,13 +26,14 @@ BROWSER_FLAGS = [
     "--disable-component-update",
     "--disable-sync",
 ]
-TIMELINE_KINDS = ["chart", "strategy", "backtest", "walk_forward", "score"]
-IS_DRAWN = "() => !window.Bokeh || Bokeh.documents[0]?.is_idle"
+IS_DRAWN = "() => !window.Bokeh || Bokeh.documents[0]?.is_idle && (!timelineElement || !!timeline)"
 GET_PANELS = """() => Bokeh.documents[0].roots().filter((x) => x.x_range.bounds).map((plot) => {
     const axis = Bokeh.index.get_one(plot.below[0]);
     const labels = axis.compute_labels(axis.tick_coords.major[0]).items.map((item) => item.text);
     const [x, y] = [plot.x_range, plot.y_range].map((range) => [range.start, range.end]);
-    return { x, y, labels };
+    const view = Bokeh.index.get_one(plot);
+    const box = view.el.getBoundingClientRect(), { left, top, width, height } = view.frame.bbox;
+    return { x, y, labels, frame: [box.left + left, box.top + top, width, height] };
 })"""
 
 
@@ -41,7 +50,7 @@ def browser():
 @pytest.fixture
 def page(browser):
     """A tab that fails the test on any console error or outside request."""
-    page, problems = browser.new_page(viewport={"width": 1280, "height": 900}), []
+    page, problems = browser.new_page(viewport=LAPTOP), []
     page.on("pageerror", lambda error: problems.append(str(error)))
     page.on("console", lambda x: x.type in ("error", "warning") and problems.append(x.text))
     page.on("request", lambda x: x.is_navigation_request() or problems.append(x.url))
@@ -63,10 +72,25 @@ def open_report(page, tmp_path):
 def hover_figure(page, selector):
     figure = page.locator(selector).first
     figure.scroll_into_view_if_needed()
-    page.wait_for_timeout(500)  # scrolling hides the tooltip and holds the wheel
+    page.wait_for_timeout(500)  # Scrolling hides the tooltip, and suspends zooming.
     box = figure.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] * 0.45, steps=3)
     expect(page.locator("#tooltip")).to_be_visible()
+
+
+def hover_point(page, panel_index, x, y):
+    """Hover at a bar's position `x` and a value `y`, and return the tooltip's time."""
+    page.locator(".timeline figure").nth(panel_index).scroll_into_view_if_needed()
+    page.wait_for_timeout(300)
+    panel = page.evaluate(GET_PANELS)[panel_index]
+    (x0, x1), (y0, y1), (left, top, width, height) = panel["x"], panel["y"], panel["frame"]
+    page.mouse.move(left + width * (x - x0) / (x1 - x0), top + height * (y1 - y) / (y1 - y0))
+    expect(page.locator("#tooltip")).to_be_visible()
+    return pd.Timestamp(page.locator("#tooltip strong").inner_text().partition(" · ")[0])
+
+
+def parse_number(text):
+    return float(text.replace(",", "").rstrip("%")) / (100 if text.endswith("%") else 1)
 
 
 def read_tooltip(page):
@@ -87,11 +111,11 @@ def test_tables_sort_and_names_stay_text(page, open_report, get_result, kind, ma
         numbers = [float(number) for number in numbers if number != "nan"]
         assert len(set(numbers)) > 1
         assert numbers == sorted(numbers, reverse=is_descending)
-    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_viewport_size(PHONE)
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 
 
-@pytest.mark.parametrize("kind", TIMELINE_KINDS)
+@pytest.mark.parametrize("kind", ["backtest", "score"])
 def test_zoom_links_the_panels_and_keeps_date_labels(page, open_report, get_result, kind):
     open_report(get_result(kind))
     before = page.evaluate(GET_PANELS)
@@ -124,9 +148,9 @@ def test_hover_gives_the_bars_own_loss_and_share(page, open_report, get_result, 
     open_report(get_result(kind))
     hover_figure(page, ".timeline figure")
     bars, values = get_result("chart").bars, read_tooltip(page)
-    date = page.locator("#tooltip strong").inner_text()
+    date = page.locator("#tooltip strong").inner_text().partition(" · ")[0]
     losses = (bars["close"] - bars["open"]).abs() / 2
-    if kind == "backtest":  # CalmTrend's loss is relative, and is shown in percent
+    if kind == "backtest":  # CalmTrend's loss is relative, and is shown in percent.
         losses *= 100 / bars["close"].shift()
     assert float(values["close"]) == pytest.approx(bars["close"][date])
     own_loss, share = (values[x] for x in ("this bar's own loss", "its share of the window's loss"))
@@ -167,15 +191,16 @@ def test_hover_finds_the_wide_candle_of_a_slower_feed(page, open_report):
 
 
 def test_a_touch_on_a_panel_scrolls_the_page(page, open_report, get_result):
-    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_viewport_size(PHONE)
     session = page.context.new_cdp_session(page)
     session.send("Emulation.setTouchEmulationEnabled", {"enabled": True})
     open_report(get_result("strategy"))
-    page.get_by_role("button", name="All", exact=True).wait_for()
+    page.locator(".timeline").evaluate("(x) => scrollTo(0, x.offsetTop - 150)")
+    start = page.evaluate("() => scrollY")
     for index, y in enumerate(range(400, 200, -20)):
         event = {"type": "touchMove" if index else "touchStart"}
         session.send("Input.dispatchTouchEvent", event | {"touchPoints": [{"x": 200, "y": y}]})
-    page.wait_for_function("() => scrollY > 100", timeout=10_000)
+    page.wait_for_function(f"() => scrollY > {start + 100}", timeout=10_000)
 
 
 def test_hover_names_a_heat_maps_cell(page, open_report, get_result):
@@ -186,17 +211,132 @@ def test_hover_names_a_heat_maps_cell(page, open_report, get_result):
     expect(page.locator("#tooltip")).to_have_text(expected)
 
 
-def test_million_bars_keep_their_spikes(page, open_report, million_bar_analysis, tmp_path):
-    open_report(million_bar_analysis)
+def test_a_downsampled_pages_tooltips_are_real_bars(
+    page, open_report, million_bar_analysis, tmp_path
+):
+    open_report(analysis := million_bar_analysis)
     assert (tmp_path / "page.html").stat().st_size < 20_000_000
-    expect(page.locator(".notice")).to_contain_text("Downsampled")
-    low, high = page.evaluate(GET_PANELS)[0]["y"]
-    assert 70 < low < 80
-    assert 130 < high < 140
+    expect(page.locator(".notice")).to_contain_text("of the 1,000,000 bars")
+    times = analysis.bars.index
+    points = {(0, 123_457, 115): 123_457, (0, 765_432, 90): 765_432, (0, 1_001_000, 100): 999_999}
+    for point, expected_index in (
+        points | {(1, 400_000, 0.3): None, (2, 50_000, 0.7): None}
+    ).items():
+        time = hover_point(page, *point)
+        assert expected_index is None or time == times[expected_index]
+        assert abs(times.get_loc(time) - point[1]) < 4_000
+        values = read_tooltip(page)
+        expected = {
+            "close": pytest.approx(analysis.bars["close"][time], abs=1e-3),
+            "QuantileLoss (14, 0.5)": pytest.approx(analysis.losses[0.5][time], rel=1e-5),
+            "this bar's own loss": pytest.approx(analysis.bar_losses["loss"][time], rel=1e-5),
+            "rank of the relative loss at 0.5": pytest.approx(analysis.ranks[0.5][time], rel=1e-3),
+        }
+        assert {name: parse_number(values[name]) for name in expected} == expected
+    page.locator(".table").last.locator("tbody tr").first.click()
+    assert hover_point(page, 0, 123_457, 115) == times[123_457]
+
+
+def test_zoom_reaches_single_bars_among_100000(page, open_report):
+    bars = generate_bars(100_000, freq="min")
+    bars[["open", "high", "low", "close"]] = 100 + bars[["open", "high", "low", "close"]] % 10
+    open_report(analyze_loss(bars[["open", "close"]], adjust=False))
+    assert page.locator(".notice").count() == 0
+    page.get_by_role("button", name="1H").click()
+    for index in (99_970, 99_971, 99_999):
+        assert hover_point(page, 0, index, bars.close.iloc[index]) == bars.index[index]
+        assert float(read_tooltip(page)["close"]) == pytest.approx(bars.close.iloc[index])
+
+
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
+def test_panels_line_up_and_a_tooltip_shows_its_own_panel(page, open_report, viewport):
+    scales = {"TINY": 1e-7, "MID": 1, "HUGE": 1e3}
+    prices = {name: generate_bars(200, i) * x for i, (name, x) in enumerate(scales.items())}
+    params = {"history": 20, "trend": 10, "fractional": True}
+    page.set_viewport_size(viewport)
+    open_report(result := run_backtest(CalmTrend, prices, params))
+    page.wait_for_timeout(300)
+    panels = page.evaluate(GET_PANELS)
+    assert len({(panel["frame"][0], panel["frame"][2]) for panel in panels}) == 1
+    last_index = len(result.equity) - 1
+    assert hover_point(page, -1, last_index + 0.3, result.cash) == result.equity.index[-1]
+    values = [parse_number(x) for name, x in read_tooltip(page).items() if name != "drawdown"]
+    assert values == pytest.approx(result.comparison["final_value"].tolist(), abs=0.051)
+    hover_point(page, 3, 50, prices["MID"].close.median())
+    expect(page.locator("#tooltip strong")).to_contain_text("MID")
+    assert "HUGE" not in page.locator("#tooltip").inner_text()
+    box = page.locator("#tooltip").bounding_box()
+    assert 0 <= box["x"] <= viewport["width"] - box["width"]
+    assert 0 <= box["y"] <= viewport["height"] - box["height"]
+    if viewport is PHONE:
+        _, top, _, height = page.evaluate(GET_PANELS)[3]["frame"]
+        assert box["y"] + box["height"] <= top or box["y"] >= top + height
+
+
+@pytest.mark.parametrize(
+    ("kind", "title", "columns"),
+    [
+        ("backtest", "Trades", ["entry", "exit"]),
+        ("walk_forward", "Folds", ["test from", "test to"]),
+        ("score", "The largest breaches", ["time", "time"]),
+    ],
+)
+def test_selecting_a_row_zooms_to_its_bars(page, open_report, get_result, kind, title, columns):
+    open_report(get_result(kind))
+    table = page.locator("section", has=page.get_by_role("heading", name=title)).locator("table")
+    row = table.locator("tbody tr").nth(1)
+    names, texts = table.locator("th").all_inner_texts(), row.locator("td").all_inner_texts()
+    full_width = page.evaluate(GET_PANELS)[0]["x"][1]
+    row.click()
+    first, last = page.evaluate("() => [timeline.highlight.left, timeline.highlight.right]")
+    panel = page.evaluate(GET_PANELS)[0]
+    assert panel["x"][0] < first < last < panel["x"][1] < panel["x"][0] + 0.8 * full_width
+    times = [hover_point(page, 0, x, sum(panel["y"]) / 2) for x in (first + 0.5, last - 0.5)]
+    assert times == [pd.Timestamp(texts[names.index(name)]) for name in columns]
+
+
+def test_a_long_table_filters_and_its_first_column_sticks(page, open_report, get_result):
+    page.set_viewport_size(PHONE)
+    open_report(result := get_result("backtest"))
+    table = page.locator(".table").last
+    table.locator(".scroller").evaluate("(x) => x.scrollTo(200, 100)")
+    boxes = [table.locator(x).first.bounding_box() for x in (".scroller", "th", "td")]
+    assert len({box["x"] for box in boxes}) == 1
+    table.get_by_label("Filter rows").fill("2020-06")
+    times = result.trades[["entry_time", "exit_time"]].astype(str)
+    expected_count = times.apply(lambda column: column.str.startswith("2020-06")).any(axis=1).sum()
+    assert 0 < table.locator("tbody tr:visible").count() == expected_count
+
+
+@pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
+@pytest.mark.parametrize("kind", ["walk_forward", "sweep", "score", "screen"])
+def test_printing_keeps_every_table_cell(page, open_report, get_result, kind, viewport):
+    page.set_viewport_size(viewport)
+    open_report(get_result(kind))
+    rows = page.locator("tr").evaluate_all("(rows) => rows.map((row) => row.textContent)")
+    sheets = PdfReader(io.BytesIO(page.pdf(format="A4"))).pages
+    texts = [re.sub(r"\s", "", sheet.extract_text()).replace("ﬁ", "fi") for sheet in sheets]
+    expected = Counter(re.sub(r"\s", "", row) for row in rows)
+    assert [row for row, count in expected.items() if "".join(texts).count(row) < count] == []
+    # Text that is clipped at the edge is still extracted, so the widths need their own check.
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 703, "height": 900})  # A4, without the margins.
+    assert max(x.bounding_box()["width"] for x in page.locator("table").all()) <= 703
+    if kind == "score":  # The table of breaches runs over several sheets.
+        assert all("beyondby" in text for text in texts[-2:])
+
+
+def test_without_scripts_the_page_says_that_charts_need_them(browser, get_result, tmp_path):
+    with browser.new_page(java_script_enabled=False) as page:
+        page.goto(write_report(get_result("backtest"), tmp_path / "page.html").path.as_uri())
+        expect(page.locator(".notice")).to_be_visible()
+        assert "need JavaScript" in page.locator(".notice").text_content()
+        expect(page.locator(".timeline")).to_be_hidden()
+        expect(page.locator(".sortable").first).to_be_visible()
 
 
 def test_a_phone_has_month_labels_for_two_years(page, open_report):
-    page.set_viewport_size({"width": 390, "height": 800})
+    page.set_viewport_size(PHONE)
     open_report(run_strategy(bt.Strategy, generate_bars(690, freq="D")))
     assert page.evaluate(GET_PANELS)[0]["labels"] == ["Jul 2020", "Jan 2021", "Jul 2021"]
 

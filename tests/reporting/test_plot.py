@@ -33,13 +33,18 @@ def get_date_labels(figure):
     return [label.get_text() for label in figure.axes[-1].get_xticklabels()]
 
 
+def read_text(figure):
+    return " ".join(text.get_text() for text in figure.texts)
+
+
 def add_value_observer(cerebro):
     cerebro.addobserver(bt.observers.Broker)
 
 
+@pytest.mark.slow
 def test_every_result_is_drawn_with_its_names_as_text(get_result, kind, markup):
     figure = plot(get_result(kind))
-    assert figure._repr_png_().startswith(b"\x89PNG")  # invalid TeX would raise here
+    assert figure._repr_png_().startswith(b"\x89PNG")  # Invalid TeX would raise here.
     assert any(markup[:20] in text.get_text() for text in figure.findobj(matplotlib.text.Text))
 
 
@@ -156,9 +161,9 @@ def test_a_withdrawal_is_not_a_drawdown():
     growth = (1 + profits / values.shift()).fillna(1).cumprod()
     expected = growth / growth.cummax() - 1
     np.testing.assert_allclose(drawdown.lines[0].get_ydata(), expected, atol=1e-12)
-    figure = plot(run(bt.Cerebro()))  # which does not record when cash is added
+    figure = plot(run(bt.Cerebro()))  # It does not record when cash is added.
     assert [axes.get_ylabel() for axes in figure.axes] == ["price", "equity"]
-    assert "no drawdown" in figure.texts[-1].get_text()
+    assert "No metrics" in read_text(figure)
 
 
 def test_plotlines_set_the_color_and_the_name():
@@ -181,7 +186,7 @@ def test_equity_comes_first_among_many_feeds_and_a_feed_can_be_hidden():
     assert [axes.get_ylabel() for axes in figure.axes] == ["equity", "drawdown", *"acde"]
 
 
-def test_absent_bars_are_a_gap_in_the_price():
+def test_missing_bars_are_a_gap_in_the_price():
     bars = BARS.copy()
     bars.iloc[100:110] = np.nan
     assert_close(plot(analyze_loss(bars)).axes[0].lines[0].get_ydata(), bars.close)
@@ -196,6 +201,26 @@ def test_many_fills_do_not_hide_the_price():
     assert axes.collections[1].get_zorder() < axes.lines[0].get_zorder()
     axes.set_xlim(0, 300)
     assert axes.collections[1].get_zorder() > axes.lines[0].get_zorder()
+
+
+def test_several_fills_of_one_bar_each_have_a_marker():
+    class GridTrader(bt.Strategy):
+        def nextstart(self):
+            for price in (BARS.low.iloc[1] + 0.01, BARS.low.iloc[1] + 0.02):
+                self.buy(size=1, price=price, exectype=bt.Order.Limit)
+
+    (axes,) = plot(run_strategy(GridTrader, BARS)).axes
+    prices = [markers.get_offsets()[0, 1] for markers in axes.collections[1:]]
+    assert_close(sorted(prices), BARS.low.iloc[1] + np.array([0.01, 0.02]))
+    assert get_legends(axes.figure) == [["price", "buy"]]
+
+
+def test_labels_of_large_prices_stay_inside_the_figure():
+    figure = plot(analyze_loss(BARS * 1e9))
+    assert len({axes.get_position().x0 for axes in figure.axes}) == 1
+    axis = figure.axes[0].yaxis
+    label_edge = min(label.get_window_extent().x0 for label in axis.get_ticklabels())
+    assert 0 < axis.label.get_window_extent().x1 < label_edge
 
 
 def test_each_run_of_optstrategy_has_its_own_equity():
@@ -220,7 +245,7 @@ def test_shading_starts_at_the_upper_guide_line(get_result):
 def test_start_and_end_select_the_bars(get_result):
     figure = plot(analysis := get_result("chart"), start="2020-06", end="2020-07")
     assert_close(figure.axes[1].lines[0].get_ydata(), analysis.losses[0.5]["2020-06":"2020-07"])
-    assert "the chart shows 45 bars, 2020-06-01 to 2020-07-31" in figure.texts[-1].get_text()
+    assert "the chart shows 45 bars, 2020-06-01 to 2020-07-31" in read_text(figure)
 
 
 @pytest.mark.parametrize("convert", [str, pd.Timestamp, np.datetime64, dt.date.fromisoformat])
@@ -245,6 +270,7 @@ def test_uneven_sessions_do_not_crowd_the_date_labels():
     assert np.diff(plot(analyze_loss(bars)).axes[-1].get_xticks()).min() >= 4
 
 
+@pytest.mark.slow
 def test_no_spike_is_lost_among_a_million_bars(million_bar_analysis):
     price_panel, loss_panel, _ = plot(million_bar_analysis).axes
     prices = np.concatenate(price_panel.collections[0].get_segments())[:, 1]
@@ -267,6 +293,8 @@ def test_heat_map_has_the_objective_of_each_point(get_result):
     assert [text.get_text() for text in axes.texts] == [f"{x:.2f}" for x in table["sharpe_ratio"]]
     row, column = divmod(table["sharpe_ratio"].argmax(), 3)
     assert axes.patches[0].get_xy() == (column - 0.5, row - 0.5)
+    scale_labels = [label.get_text() for label in axes.child_axes[0].get_yticklabels()]
+    assert scale_labels[1] == f"{table['sharpe_ratio'].median():.2f}"
 
 
 def test_heat_maps_share_a_scale_around_the_median_cell(get_result):
@@ -277,7 +305,7 @@ def test_heat_maps_share_a_scale_around_the_median_cell(get_result):
     for axes in plot(table).axes:
         for text, color in zip(axes.texts, axes.images[0].get_array().reshape(-1, 3), strict=True):
             assert colors.setdefault(float(text.get_text()), color.tolist()) == color.tolist()
-    assert colors[6][0] > colors[6][2]  # orange, although it beats the median point
+    assert colors[6][0] > colors[6][2]  # It is orange, although it beats the median point.
 
 
 def test_an_insolvent_point_has_no_cell(get_result):
@@ -313,8 +341,6 @@ def test_invalid_arguments_are_refused(get_result, tmp_path):
         plot(run_strategy(bt.Strategy, BARS[:0]))
     with pytest.raises(DataError, match="no bars between"):
         plot(get_result("chart"), start="2030")
-    with pytest.raises(DataError, match="nothing to draw"):
-        plot(btpinball.screen_symbols({"short": BARS[:9]}))
     with pytest.raises(ParameterError, match="no dates"):
         plot(get_result("sweep"), start="2020")
     with pytest.raises(OutputError, match="must end in"):
@@ -338,6 +364,7 @@ for axes in cerebro.plot(volume=False)[0][0].axes[1:]:
 """
 
 
+@pytest.mark.slow
 def test_stock_plot_with_no_display(tmp_path):
     command = [sys.executable, "-c", STOCK_PLOT_SCRIPT]
     process = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
@@ -345,4 +372,4 @@ def test_stock_plot_with_no_display(tmp_path):
     assert loss.startswith("['QuantileLoss (14, 0.9)\\nloss 0.000")
     assert "LossBands (250, 0.2, 0.8)" in loss
     assert rank.startswith("['LossRank (250)\\nrank 0.")
-    assert int(rank.split()[-1]) >= 4  # the line and three guides
+    assert int(rank.split()[-1]) >= 4  # There are the line and three guides.

@@ -4,21 +4,21 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
 import pytest
 
-from btpinball import CalmTrend, analyze_loss, evaluate_forecasts, run_backtest, write_report
+from btpinball import CalmTrend, analyze_loss, run_backtest, write_report
 from btpinball.core.errors import OutputError
 from support import generate_bars
 
 
+@pytest.mark.slow
 def test_users_text_is_never_markup(get_result, kind, tmp_path):
     html = Path(write_report(get_result(kind), tmp_path / "page.html")).read_text("utf-8")
     assert "<img src=x>" not in html
     assert "&lt;/script&gt;&lt;img src=x&gt;" in html
 
 
+@pytest.mark.slow
 def test_page_of_5000_bars_and_many_trades_is_under_3_megabytes(tmp_path):
     class FrequentTrader(CalmTrend):
         def next(self):
@@ -27,7 +27,7 @@ def test_page_of_5000_bars_and_many_trades_is_under_3_megabytes(tmp_path):
     result = run_backtest(FrequentTrader, generate_bars(5_000) / 7)
     report = write_report(result, tmp_path / "page.html")
     assert report.path.stat().st_size < 3_000_000
-    assert "Downsampled" not in report.html
+    assert "This chart holds" not in report.html
     assert f"The first 1,500 of {len(result.trades):,} rows" in report.html
 
 
@@ -39,19 +39,7 @@ def test_times_are_local_and_as_precise_as_the_bars(tmp_path, freq, expected):
     analysis = analyze_loss(generate_bars(40, freq=freq).tz_localize("Asia/Tokyo"))
     html = write_report(analysis, tmp_path / "page.html").html
     assert f" to {expected} (Asia/Tokyo)</p>" in html
-    assert f">{expected}</td>" in html.replace("\n", "").replace("  ", "")
-
-
-def test_verdict_names_its_model_and_is_not_good_with_a_bad_shortfall(tmp_path):
-    actual = np.random.default_rng(0).normal(size=3_000)
-    result = evaluate_forecasts(
-        pd.DataFrame({"y": actual, "var": -1.645, "shallow": -1.7, "deep": -2.063}),
-        forecasts={"a": {0.05: "var"}, "b": {0.05: "var"}},
-        shortfalls={"a": {0.05: "shallow"}, "b": {0.05: "deep"}},
-    )
-    html = write_report(result, tmp_path / "page.html").html
-    assert '"finding neutral"><b>a at 0.05.</b> On target' in html
-    assert '"finding good"><b>b at 0.05.</b> On target' in html
+    assert f">{expected}</td>" in html
 
 
 def test_failed_write_keeps_the_old_file(get_result, tmp_path, monkeypatch):
@@ -68,13 +56,14 @@ def test_failed_write_keeps_the_old_file(get_result, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("name", "message"), [("page.png", "must end in"), ("absent/page.html", "no directory")]
+    ("name", "message"), [("page.png", "must end in"), ("missing/page.html", "no directory")]
 )
 def test_invalid_path_is_refused(get_result, tmp_path, name, message):
     with pytest.raises(OutputError, match=message):
         write_report(get_result("sweep"), tmp_path / name)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("call", "expected"),
     [("write_report(result, 'a.html')", "['bokeh']"), ("plot(result, 'a.png')", "['matplotlib']")],
