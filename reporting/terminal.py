@@ -13,7 +13,7 @@ from rich.text import Text
 
 from btpinball.reporting.formatting import sanitize_text
 lazy from btpinball.reporting.content import select_content
-lazy from btpinball.reporting.model import Cell, Finding, Report, Table
+lazy from btpinball.reporting.model import Cell, Finding, Report, Section, Table
 
 NARROW_LINE_LENGTH, MAX_LINE_LENGTH = 80, 100
 STATUS_STYLES = {"good": "green", "caution": "yellow", "bad": "red", "neutral": ""}
@@ -38,12 +38,11 @@ def print_report(report: Report, *, stderr: bool = False) -> None:
 
     print_paragraph(Text(content.title, "bold"))
     print_paragraph(Text("; ".join(content.settings), "dim"))
-    for title, blocks in [("", content.findings), *((x.title, x.blocks) for x in content.sections)]:
-        if blocks:
-            console.line()
-        if title:
-            print_paragraph(Text(title, "bold"))
-        for block in blocks:
+    for section in [Section("", blocks=[*content.findings]), *content.sections]:
+        console.line()
+        if section.title:
+            print_paragraph(Text(section.title, "bold"))
+        for block in section.blocks:
             if isinstance(block, Finding):
                 print_paragraph(_format_finding(block), STATUS_STYLES[block.status])
             elif isinstance(block, Table):

@@ -15,7 +15,7 @@ from btpinball.reporting.builders.panels import (
     build_rank_band,
     build_rank_panel,
 )
-from btpinball.reporting.builders.tables import ColumnFormat, build_table, link_rows
+from btpinball.reporting.builders.tables import ColumnFormat, ColumnFormats, build_table, link_rows
 from btpinball.reporting.formatting import (
     describe_period,
     format_losses,
@@ -98,7 +98,8 @@ def _build_timeline(analysis: LossAnalysis) -> Timeline:
 
 def _build_outcome_tables(outcomes: pd.DataFrame) -> list[Block]:
     """Return one table, with the columns of the loss and then those of ATR."""
-    rows, formats = outcomes.copy(), {}
+    rows = outcomes.copy()
+    formats: ColumnFormats = {}
     for prefix, name in [("", "loss rank"), ("atr_", "ATR rank")]:
         if f"{prefix}count" in rows:
             marks = rows[f"{prefix}is_current"].items()

@@ -131,24 +131,21 @@ def _format_levels(levels: Sequence[float]) -> list[str]:
     return [f"{format_number(100 * level)}%" for level in levels]
 
 
-def _label_rows(result: EvaluationResult, frame: pd.DataFrame) -> pd.DataFrame:
-    """Return `frame`, whose rows have a model and a quantile, with the column `label`."""
-    rows = frame.head(MAX_ROW_COUNT).reset_index(allow_duplicates=True)
-    rows = rows.loc[:, ~rows.columns.duplicated()]
-    keys = zip(rows["model"], rows["quantile"], strict=True)
-    return rows.assign(label=[get_forecast_label(result, *key) for key in keys])
-
-
-def _build_labelled_table(
+def _build_forecast_table(
     result: EvaluationResult,
-    frame: pd.DataFrame,
+    scores: pd.DataFrame,
     formats: ColumnFormats,
     caption: str = "",
     brief_row_count: int = BRIEF_FORECAST_COUNT,
 ) -> Table:
-    rows = _label_rows(result, frame)
+    """Return a table of `scores`, whose index gives the columns `label` and `segment`."""
+    keys = scores.index[:MAX_ROW_COUNT]
+    rows = scores.head(MAX_ROW_COUNT).assign(
+        label=[get_forecast_label(result, *key[:2]) for key in keys],
+        segment=[format_segment(key[2:]) for key in keys],
+    )
     table = build_table(rows, formats, caption, brief_row_count=brief_row_count)
-    table.total_row_count = len(frame)
+    table.total_row_count = len(scores)
     return table
 
 
@@ -211,10 +208,14 @@ def _build_forecast_section(result: EvaluationResult) -> Section:
         "that 5% rise above it. Such an outcome is a breach. A forecast is on target if its count "
         "of breaches is as near to the promise as chance allows."
     )
-    table = _build_labelled_table(result, result.overall, formats, caption)
+    table = _build_forecast_table(result, result.overall, formats, caption)
     if len(findings) <= MAX_BRIEF_FINDING_COUNT:
         return Section("Each forecast", description, [table, *findings])
     return Section("Each forecast", description, [table], build_details=lambda: findings)
+
+
+def _get_segments(scores: pd.DataFrame) -> pd.Index:
+    return scores.droplevel([0, 1]).index
 
 
 def _build_segment_section(result: EvaluationResult) -> Section:
@@ -229,25 +230,21 @@ def _build_segment_section(result: EvaluationResult) -> Section:
         return section
     names = "segment", "verdict", "label", "coverage", "coverage_inclusive", "coverage_p", "skill"
     formats = _get_formats(result, *names, "bars", segment=key)
-
-    def build_segment_table(scores: pd.DataFrame, caption: str, brief_row_count: int) -> Table:
-        segments = [format_segment(key[2:]) for key in scores.index]
-        rows = scores.droplevel(list(range(2, scores.index.nlevels))).assign(segment=segments)
-        return _build_labelled_table(result, rows, formats, caption, brief_row_count)
-
     worst = result.worst_segments
-    worst = worst[~worst.index.droplevel([0, 1]).duplicated()]
+    worst = worst[~_get_segments(worst).duplicated()]
     if result.has_ordered_segments:
-        order = result.scores.index.droplevel([0, 1]).unique()
-        worst = worst.iloc[order.get_indexer(worst.index.droplevel([0, 1])).argsort()]
+        order = _get_segments(result.scores).unique()
+        worst = worst.iloc[order.get_indexer(_get_segments(worst)).argsort()]
     row_count = MAX_ROW_COUNT if result.has_ordered_segments else BRIEF_ROW_COUNT
     if len(result.labels) == 1:
-        section.blocks = [build_segment_table(worst, "", row_count)]
+        section.blocks = [_build_forecast_table(result, worst, formats, "", row_count)]
     else:
         caption = "Each row is the forecast that is furthest off target in its segment."
-        section.blocks = [build_segment_table(worst, caption, row_count)]
+        section.blocks = [_build_forecast_table(result, worst, formats, caption, row_count)]
         caption = "Every forecast in every segment, the furthest off target first."
-        section.build_details = lambda: [build_segment_table(result.worst_segments, caption, 0)]
+        section.build_details = lambda: [
+            _build_forecast_table(result, result.worst_segments, formats, caption)
+        ]
     return section
 
 
@@ -260,7 +257,7 @@ def _build_risk_sections(result: EvaluationResult) -> list[Section]:
         "The Winkler score is the width plus a penalty for each breach. Lower is better.",
         brief_row_count=BRIEF_FORECAST_COUNT,
     )
-    shortfalls = _build_labelled_table(
+    shortfalls = _build_forecast_table(
         result,
         result.overall_shortfalls,
         _get_formats(
@@ -275,11 +272,12 @@ def _build_risk_sections(result: EvaluationResult) -> list[Section]:
         "Loss over forecast is the mean loss on breaches over their forecast shortfall. The FZ0 "
         "loss scores the quantile and the shortfall together, and lower is better.",
     )
-    names_of_lights = "zone", "breach_count", "missing_count", "worst_zone", "worst_count"
-    lights = _build_labelled_table(
+    series = ["segment"] if result.series_count > 1 else []
+    light_names = "zone", "breach_count", "missing_count", "worst_zone", "worst_count"
+    lights = _build_forecast_table(
         result,
         result.traffic_lights.sort_values(["breach_count", "worst_count"], ascending=False),
-        _get_formats(result, "label", "series", *names_of_lights, "worst_end"),
+        _get_formats(result, "label", *series, *light_names, "worst_end", segment="series"),
         "Breaches of the 1% value-at-risk in its last 250 bars, and in its worst 250: up to 4 is "
         "green, 5 to 9 is yellow, and more is red. A missing forecast counts as a breach.",
         BRIEF_ROW_COUNT,
@@ -293,8 +291,12 @@ def _build_risk_sections(result: EvaluationResult) -> list[Section]:
 
 
 def _build_breach_tables(result: EvaluationResult) -> list[Block]:
-    rows = _label_rows(result, result.breaches.nlargest(LARGEST_BREACH_COUNT, "excess"))
-    names = "label", "excess", "series", "horizon", "time", "actual", "forecast"
-    table = build_table(rows, _get_formats(result, *names))
+    if result.breaches.empty:
+        return []
+    rows = result.breaches.nlargest(LARGEST_BREACH_COUNT, "excess")
+    formats = _get_formats(
+        result, "label", "excess", "series", "horizon", "time", "actual", "forecast"
+    )
+    table = _build_forecast_table(result, rows.set_index(["model", "quantile"]), formats)
     table.total_row_count = len(result.breaches)
-    return [link_rows(table, rows["time"], rows["time"], rows["model"])] if len(rows) else []
+    return [link_rows(table, rows["time"], rows["time"], rows["model"])]

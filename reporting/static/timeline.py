@@ -166,9 +166,9 @@ def _draw_vertical_lines(
 
 def _draw_shading(axes: Axes, shading: Shading, start: int, stop: int) -> Artist:
     starts, stops, opacities = find_shaded_runs(shading.values[start:stop], MAX_SHADED_RUN_COUNT)
-    bottoms, left_edge = np.zeros(len(starts)), start - 0.5
+    bottoms, (lefts, rights) = np.zeros(len(starts)), np.array([starts, stops]) + start - 0.5
     strips = PolyCollection(
-        _create_rectangles(left_edge + starts, left_edge + stops, bottoms, bottoms + 1),
+        _create_rectangles(lefts, rights, bottoms, bottoms + 1),
         facecolors=[to_rgba(shading.color, SHADING_OPACITY * opacity) for opacity in opacities],
         linewidths=0,
         transform=axes.get_xaxis_transform(),

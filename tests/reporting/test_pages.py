@@ -219,9 +219,8 @@ def test_a_downsampled_pages_tooltips_are_real_bars(
     expect(page.locator(".notice")).to_contain_text("of the 1,000,000 bars")
     times = analysis.bars.index
     points = {(0, 123_457, 115): 123_457, (0, 765_432, 90): 765_432, (0, 1_001_000, 100): 999_999}
-    for point, expected_index in (
-        points | {(1, 400_000, 0.3): None, (2, 50_000, 0.7): None}
-    ).items():
+    points |= {(1, 400_000, 0.3): None, (2, 50_000, 0.7): None}
+    for point, expected_index in points.items():
         time = hover_point(page, *point)
         assert expected_index is None or time == times[expected_index]
         assert abs(times.get_loc(time) - point[1]) < 4_000
