@@ -57,7 +57,7 @@ def _compute_factors(
     if role != "split_ratio" and (is_invalid := (stated <= 0) & (close > 0)).any():
         raise DataError(
             t"column {name!r} must be positive to adjust the prices, got {stated[is_invalid][0]:g} "
-            t"at {frame.index[is_invalid.argmax()]}: correct it, or pass "
+            t"at {frame.index[is_invalid][0]}: correct it, or pass "
             t"{Parameter('adjust', False)}"
         )
     if role == "adjusted_close":
@@ -73,7 +73,7 @@ def _compute_factors(
     if is_contradicted.any():
         raise DataError(
             t"applying column {name!r} would add a price jump at "
-            t"{frame.index[is_contradicted.argmax()]}: pass {Parameter('adjust', False)} if the "
+            t"{frame.index[is_contradicted][0]}: pass {Parameter('adjust', False)} if the "
             t"prices are already adjusted, or else add an 'Adj Close' column"
         )
     return factors

@@ -40,7 +40,7 @@ class Tensor(Protocol):
     def __mul__(self, other: Any, /) -> Self: ...
 
 
-class Columnar(Protocol):
+class SeriesLike(Protocol):
     """A column or a frame of pandas, Polars or Arrow."""
 
     def __len__(self) -> int: ...
@@ -51,8 +51,10 @@ class LazyFrame(Protocol):
     def collect(self) -> Any: ...
 
 
-type Labelled = Columnar | LazyFrame
-type Values = Number | Unlabelled | Labelled | Tensor
+type Labelled = SeriesLike | LazyFrame
+type ArrayInput = Number | Unlabelled | Labelled | Tensor
+Columnar = SeriesLike
+type Values = ArrayInput
 
 
 class ParsedInput:
@@ -85,7 +87,7 @@ def parse_input(values: object) -> ParsedInput:
 
 
 def convert_to_floats(name: str, values: object) -> FloatArray:
-    """Convert `values` to float64, with NaN for absent values. Float arrays are not copied.
+    """Convert `values` to float64, with NaN for missing values. Float arrays are not copied.
 
     The date column of a frame is a label, and is omitted.
     """
@@ -109,15 +111,15 @@ def convert_to_floats(name: str, values: object) -> FloatArray:
 
 def check_labels(inputs: Mapping[str, object]) -> None:
     """Reject inputs whose labels differ, because their values are paired by position."""
-    indexes, headings = {}, {}
+    indexes, column_axes = {}, {}
     for name, parsed in zip(inputs, map(parse_input, inputs.values()), strict=True):
         if isinstance(parsed.values, PANDAS_TYPES):
             # The RangeIndex of a converted column or frame is not the user's.
             if parsed.wrapped is None or parsed.values is not parsed.table:
                 indexes[name] = parsed.values.index
             if isinstance(parsed.values, pd.DataFrame):
-                headings[name] = parsed.values.columns
-    for description, axes in (("indexes", indexes), ("columns", headings)):
+                column_axes[name] = parsed.values.columns
+    for description, axes in (("indexes", indexes), ("columns", column_axes)):
         for (first_name, expected), (name, labels) in pairwise(axes.items()):
             if not expected.equals(labels):
                 raise DataError(
@@ -181,11 +183,11 @@ def restore_type(result: FloatArray, name: str, *inputs: object) -> Any:
 
 def _replace_value_columns(parsed: ParsedInput, table: pd.DataFrame, result: FloatArray) -> object:
     time_columns = parsed.labels.time_columns
-    headings = table.columns.delete(time_columns) if time_columns else table.columns
+    names = table.columns.delete(time_columns) if time_columns else table.columns
     if (wrapped := parsed.wrapped) is not None and isinstance(wrapped, nw.DataFrame):
-        columns = [create_column(*x, wrapped) for x in zip(headings, result.T, strict=True)]
+        columns = [create_column(*x, wrapped) for x in zip(names, result.T, strict=True)]
         return unwrap_like(wrapped.with_columns(columns), parsed.original)
-    frame = pd.DataFrame(result, table.index, headings, copy=False)
+    frame = pd.DataFrame(result, table.index, names, copy=False)
     for column in sorted(time_columns):
         frame.insert(column, table.columns[column], table.iloc[:, column])
     return frame
@@ -194,7 +196,7 @@ def _replace_value_columns(parsed: ParsedInput, table: pd.DataFrame, result: Flo
 def create_frame_like(columns: Mapping[Hashable, FloatArray], original: object) -> Any:
     """Create a frame of the library of `original`, with a row for each of its rows.
 
-    Polars and Arrow headings are `str(key)`. For any other input the result is a pandas DataFrame,
+    Polars and Arrow column names are `str(key)`. For any other input the result is a pandas DataFrame,
     with the index of `original` if it has one.
     """
     if (wrapped := wrap_in_narwhals(original)) is None:

@@ -152,7 +152,7 @@ def find_column(frame: pd.DataFrame, name: str) -> str:
     """
     if not isinstance(name, str):
         raise TypeError(f"a column name must be a string, got {name!r}")
-    source_names = frame.attrs.get("headings", {})
+    source_names = frame.attrs.get("source_names", {})
     columns = {source: role for source, role in source_names.items() if role in frame}
     columns.update({column: column for column in frame.columns})
     matches = {columns[match] for match in match_name(name, columns)}

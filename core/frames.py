@@ -180,14 +180,3 @@ def _find_order_error(times: pd.Index) -> DataError | None:
             f"{times[backward[0]]}: sort them by time, as .sort_index() does for a DatetimeIndex"
         )
     return None
-
-
-def convert_to_bars(frame: object) -> pd.DataFrame:
-    from btpinball.data.prices import load_bars
-
-    return load_bars(frame, adjust=False).bars
-
-
-RowLabels.interpretations = property(
-    lambda x: [x.times] if isinstance(x.times, pd.DatetimeIndex) else []
-)

@@ -120,7 +120,7 @@ def detect_decimal_mark(columns: Iterable[Column], *, reads_all_rows: bool) -> s
         if votes := Counter(filter(None, map(find_required_mark, texts))):
             return votes.most_common(1)[0][0]
     for column in text_columns if reads_all_rows else ():
-        for chunk in column.values.chunks:
+        for chunk in convert_to_arrow(column.values).chunks:
             marked = chunk.filter(pc.match_substring_regex(chunk, "[.,]")).unique()
             marks = (find_required_mark(text.strip()) for text in marked.to_pylist())
             if mark := next(filter(None, marks), None):

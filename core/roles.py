@@ -46,7 +46,7 @@ def assign_roles(columns: Sequence[Column], options: Options) -> Roles:
         raise DataError(
             t"no column of dates among {format_columns(columns)}: name one with "
             t"{suggest_column('date')}",
-            ", or give the frame a DatetimeIndex" if columns and not columns[0].lines else "",
+            "" if columns and columns[0].lines else ", or give the frame a DatetimeIndex",
         )
     if any(column.header for column in columns):
         assign_prices(columns, roles, options)
@@ -122,7 +122,7 @@ def _find_column(columns: Sequence[Column], role: str, name: str) -> Column:
 
 
 def format_columns(columns: Sequence[Column]) -> str:
-    return format_names(column.name for column in columns)
+    return format_names(column.name for column in columns) or "no columns"
 
 
 def assign_prices(columns: Sequence[Column], roles: Roles, options: Options) -> None:
@@ -162,13 +162,15 @@ def has_price_names(columns: Sequence[Column]) -> bool:
     prices = [names[roles[role]] for role in PRICE_COLUMNS if role in roles]
     if not prices:
         return False
-    has_range = abs(roles.get("high", -9) - roles.get("low", 9 + len(names))) == 1
-    if has_range or not all(map(AMBIGUOUS_NAME.fullmatch, prices)) or is_other_kind(columns):
+    if not all(map(AMBIGUOUS_NAME.fullmatch, prices)) or is_other_kind(columns):
+        return True
+    has_range = roles.keys() >= {"high", "low"} and abs(roles["high"] - roles["low"]) == 1
+    if has_range and len(prices) == len(PRICE_COLUMNS):
         return True
     bar_indexes = {roles[role] for role in BAR_COLUMNS if role in roles}
     others = [x for i, x in enumerate(columns) if i not in bar_indexes and _is_price(x)]
-    if not others:
-        return len(bar_indexes) == 1 or any(len(x) > 1 or x.islower() for x in prices)
+    if not others:  # only single capitals, as in "C, V", leave any doubt
+        return has_range or len(bar_indexes) == 1 or any(len(x) > 1 or x.islower() for x in prices)
     is_abbreviation = "close" in roles and len(prices[-1]) > 1 and prices[-1].isupper()
     return is_abbreviation and not any(TICKER.fullmatch(column.header) for column in others)
 

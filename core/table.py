@@ -3,7 +3,7 @@
 import datetime as dt
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -25,6 +25,7 @@ type CellArray = pa.ChunkedArray | NDArray[Any] | pd.DatetimeIndex
 
 SAMPLE_SIZE = 24
 SERIAL_EPOCH = np.datetime64("1899-12-30", "us")
+PLACEHOLDER_NAME = re.compile(r"Unnamed: \d+(_level_\d+)?")
 QUANTILE_LEVEL = re.compile(r"0?[.,]\d*[1-9]\d*")
 
 
@@ -135,7 +136,7 @@ def convert_frame_to_table(frame: pd.DataFrame | pd.Series[Any]) -> Table:
     if isinstance(frame, pd.Series):
         return Table(columns)
     header_rows = [
-        [str(name).strip() for name in frame.columns.get_level_values(level).tolist()]
+        [clean_name(str(name)) for name in frame.columns.get_level_values(level).tolist()]
         for level in range(frame.columns.nlevels)
     ]
     if is_forecast_header(header_rows):
@@ -143,9 +144,10 @@ def convert_frame_to_table(frame: pd.DataFrame | pd.Series[Any]) -> Table:
     # yfinance puts the tickers, of which some are also names of prices, in either level.
     header, *label_rows = sorted(header_rows, key=_score_header_row, reverse=True)
     padding = [""] * len(columns)
+    sources: list[NDArray[Any] | pd.Index]
     pairs = zip(header, frame.dtypes.tolist(), strict=True)
     if all(dtype == float or (dtype == int and get_role(x) == "volume") for x, dtype in pairs):
-        sources = list(frame.to_numpy(float).T)  # several times as fast as selecting each column
+        sources = [*frame.to_numpy(float).T]  # several times as fast as selecting each column
     else:
         sources = [_get_cells(series) for _, series in frame.items()]
     columns += map(Column, header, sources, strict=True)
@@ -158,6 +160,11 @@ def _get_cells(series: pd.Series[Any]) -> NDArray[Any] | pd.Index:
 
 def _score_header_row(row: Row) -> tuple[bool, int]:
     return "close" in map(str.lower, row), len(match_roles(row))
+
+
+def clean_name(text: str) -> str:
+    """Collapse whitespace, and blank the placeholder that pandas writes for an empty name."""
+    return "" if PLACEHOLDER_NAME.fullmatch(text) else " ".join(text.split())
 
 
 def is_forecast_header(rows: Sequence[Row]) -> bool:
@@ -225,7 +232,7 @@ def convert_to_arrow(cells: CellArray) -> pa.ChunkedArray:
 def _sample_cells(cells: CellArray | pd.Index) -> list[str]:
     size, count = SAMPLE_SIZE // 3, len(cells)
     starts = (0, count // 2, count - size) if count > SAMPLE_SIZE else (0, size, 2 * size)
-    parts = (cells[start : start + size] for start in starts)
+    parts: Iterator[Any] = (cells[start : start + size] for start in starts)
     if isinstance(cells, pa.ChunkedArray):
         values = [value for part in parts for value in part.to_pylist()]
     else:

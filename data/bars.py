@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from btpinball.core.arrays import FloatArray
 from btpinball.core.columns import BAR_COLUMNS, PRICE_COLUMNS
@@ -48,16 +49,17 @@ def build_bars(
         columns = parsed.get_text_columns() | {x.name: x for x in [roles.get("symbol")] if x}
         labels = {name: convert_to_labels(column, rows) for name, column in columns.items()}
         bars = pd.concat([bars, pd.DataFrame(labels, index)], axis="columns")
-    bars.attrs["headings"] = {roles[role].name: role for role in BAR_COLUMNS if role in roles}
+    bars.attrs["source_names"] = {roles[role].name: role for role in BAR_COLUMNS if role in roles}
     return bars
 
 
 def convert_to_labels(column: Column, rows: Integers) -> pd.api.extensions.ExtensionArray:
     """Return `rows` of a column that holds no measurements. A frame's column keeps its dtype."""
     if isinstance(column.source, pd.Index):
-        return column.source.array.take(rows)
-    texts = pd.Series(pd.array(column.get_texts(rows), dtype="str"))
-    return texts.mask(texts == "").array
+        labels: pd.api.extensions.ExtensionArray = column.source.array.take(rows)
+        return labels
+    texts = column.get_texts(rows)
+    return pd.array(pc.if_else(pc.equal(texts, ""), None, texts), dtype="str")
 
 
 @lru_cache

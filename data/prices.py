@@ -94,7 +94,7 @@ def load_bars(
     if not adjust:
         return SymbolBars(symbol, bars)
     # The caller reports a forecast that does not exist.
-    known_names = [*bars.columns, *bars.attrs["headings"]]
+    known_names = [*bars.columns, *bars.attrs["source_names"]]
     forecasts = [find_column(bars, name) for name in forecasts if match_name(name, known_names)]
     actual = find_column(bars, actual) if actual and match_name(actual, known_names) else "close"
     return adjust_bars(symbol, bars, price_columns, actual, forecasts)

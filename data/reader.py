@@ -5,8 +5,8 @@ from typing import Unpack
 
 import pandas as pd
 
-from btpinball.core.read_options import Options
-from btpinball.core.read_options import ReadOptions as ReadOptions
+from btpinball.core.read_options import Options, ReadOptions
+from btpinball.core.validation import check_names
 from btpinball.data.sources import (
     PricePath,
     collect_symbols,
@@ -108,5 +108,6 @@ def read_symbols(path: PricePath, **options: Unpack[ReadOptions]) -> dict[str, p
     >>> list(read_symbols(get_sample_path("ibm").parent))
     ['goog', 'ibm']
     """
+    check_names("read_symbols", options, ReadOptions.__annotations__)
     sources = iterate_sources(convert_to_path(path), Options(**options))
     return collect_symbols((source.symbol, try_reading(source.read)) for source in sources)

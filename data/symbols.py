@@ -55,7 +55,8 @@ def split_columns(table: Table, options: Options) -> Groups:
     if match_name(options.symbol or "", names):
         return _group_closes(table, closes)
     is_ticker = [x.isupper() if len(names) == 1 else bool(TICKER.fullmatch(x)) for x in names]
-    if 2 * sum(is_ticker) <= len(names):
+    is_ambiguous = all(get_role(name) in BAR_COLUMNS for name in names)  # such as C and O
+    if 2 * sum(is_ticker) <= len(names) or is_ambiguous:
         return {"": columns}
     check_distinct_symbols(closes)
     return _group_closes(table, closes)

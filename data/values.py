@@ -101,11 +101,12 @@ def choose_decimal_mark(
         or detect_decimal_mark(fields, reads_all_rows=not table.prefers_point)
         or detect_decimal_mark(others, reads_all_rows=not table.prefers_point)
     )
-    # A file prefers a point only if its numbers can hold no comma, but a frame's text can.
-    pattern = r"\d,\d" if table.prefers_point else r"\d[.,]\d"
-    for column in () if mark else (*fields, *others):
-        if not column.is_text or (table.prefers_point and column.lines is not None):
-            continue
+    for column in () if mark else (x for x in (*fields, *others) if x.is_text):
+        pattern = r"\d[.,]\d"
+        if table.prefers_point and not _suggests_thousands(column):
+            if column.lines is not None:
+                continue  # a file prefers a point only if its numbers can hold no comma
+            pattern = r"\d,\d"
         for row in np.flatnonzero(column.match_pattern(pattern))[:100]:
             if is_number(column.get_text(row)):
                 raise DataError(
@@ -113,6 +114,14 @@ def choose_decimal_mark(
                     t"{DECIMAL_HINT}"
                 )
     return mark or "."
+
+
+def _suggests_thousands(column: Column) -> bool:
+    """Recognize a volume such as 71.234, and a price that steps from 998 to 1.002."""
+    sample = " ".join(["", *column.sample, ""])
+    if get_role(column.header) == "volume":
+        return "." in sample
+    return bool(re.search(r" \d{3} ", sample) and re.search(r" \d\.\d{3} ", sample))
 
 
 def _parse_field(role: str, roles: Roles, mark: str, options: Options) -> Numbers:

@@ -122,7 +122,7 @@ def parse_zone(text: str, column_names: list[str]) -> tzinfo | None:
 def compute_offsets(times: pd.DatetimeIndex) -> Integers:
     """Return the UTC offset of each of the zoned `times`, in microseconds."""
     difference = convert_to_wall_clock(times) - times.to_numpy("datetime64[us]")
-    return difference.view(np.int64)
+    return np.asarray(difference.view(np.int64))
 
 
 def find_zone(instants: pd.DatetimeIndex, offsets: Integers) -> tzinfo:

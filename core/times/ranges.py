@@ -17,10 +17,10 @@ _PERIOD_PATTERN = re.compile(r"\d{4}(-\d\d?){0,2}|\d{8}")
 def locate_date_range(
     times: pd.DatetimeIndex, start: DateLike | None = None, end: DateLike | None = None
 ) -> slice:
-    """Return the positions of the ascending `times` from `start` to `end`, both included.
+    """Return the indexes of the ascending `times` from `start` to `end`, both included.
 
-    A year, a month or a date stands for the whole period. A time with no offset is on the clock
-    of `times`.
+    A year, a month or a date stands for the whole period. A time with no offset is on the wall
+    clock of `times`.
 
     >>> locate_date_range(pd.date_range("2023-12-30", periods=5), end="2023")
     slice(0, 2, None)

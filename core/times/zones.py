@@ -54,8 +54,8 @@ def localize_times(
     localized = times.tz_localize(zone, ambiguous=is_first, nonexistent="shift_forward")
     if is_end or (localized.is_monotonic_increasing and localized.is_unique):
         return localized
-    is_repeated = times.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward").isna()
-    rows = np.flatnonzero(is_repeated & times.notna())
+    unambiguous = times.tz_localize(zone, ambiguous="NaT", nonexistent="shift_forward")
+    rows = np.flatnonzero(np.logical_and(unambiguous.isna(), times.notna()))
     if len(rows) and times.dropna()[0] > times.dropna()[-1]:
         rows = rows[::-1]
     repeated = pd.Series(times[rows])
@@ -67,7 +67,8 @@ def localize_times(
 
 def find_skipped_times(times: pd.DatetimeIndex, zone: dt.tzinfo) -> NDArray[np.bool_]:
     """Return which of the naive `times` do not exist in `zone`."""
-    return times.tz_localize(zone, ambiguous=True, nonexistent="NaT").isna() & times.notna()
+    existing = times.tz_localize(zone, ambiguous=True, nonexistent="NaT")
+    return np.asarray(np.logical_and(existing.isna(), times.notna()))
 
 
 def check_existing_times(times: pd.DatetimeIndex, zone: dt.tzinfo, name: str) -> None:

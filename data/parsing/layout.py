@@ -1,6 +1,5 @@
 """Where a table's header and data rows are, judged from the first rows of a file."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +7,13 @@ from btpinball.core.columns import get_role, normalize_name
 from btpinball.core.errors import FileFormatError
 from btpinball.core.numbers import is_missing, is_number
 from btpinball.core.read_options import Options
-from btpinball.core.table import QUANTILE_LEVEL, Row, is_forecast_header, join_header_rows
+from btpinball.core.table import (
+    QUANTILE_LEVEL,
+    Row,
+    clean_name,
+    is_forecast_header,
+    join_header_rows,
+)
 from btpinball.core.times.dates import is_time
 
 HEAD_ROW_COUNT = 100
@@ -151,5 +156,4 @@ def trim_row(row: Row) -> Row:
 
 
 def clean_row(row: Row) -> list[str]:
-    """Collapse whitespace, and blank the placeholder that pandas writes for an empty name."""
-    return [re.sub(r"^Unnamed: \d+(_level_\d+)?$", "", " ".join(cell.split())) for cell in row]
+    return list(map(clean_name, row))

@@ -91,7 +91,7 @@ def load_sheet(content: bytes, title: str, layout: Layout, first_line: int, widt
     if any(is_formula(value) for row in rows.values() for value in row):
         insert_cached_values(content, title, rows)
     lines = list(rows)
-    cells = (convert_cells(pd.Index(x, object)) for x in zip(*rows.values(), strict=True))
+    cells = (convert_cells(pd.Index(x, dtype="object")) for x in zip(*rows.values(), strict=True))
     pairs = zip(pad_row(layout.names, width), cells, strict=True)
     return Table([Column(*pair, lines, epoch=epoch) for pair in pairs], layout.label_rows)
 

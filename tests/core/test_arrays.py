@@ -59,7 +59,7 @@ def test_a_frame_keeps_its_type_and_its_date_column(function, convert):
     pd.testing.assert_frame_equal(convert_to_pandas(result), function(BARS).reset_index())
 
 
-def test_absent_results_are_null_in_polars_and_arrow():
+def test_missing_results_are_null_in_polars_and_arrow():
     assert rolling_rank(pl.Series([1, 2, None]), 2).to_list() == [None, 0.75, None]
     assert rolling_rank(pa.array([1, 2, None]), 2).to_pylist() == [None, 0.75, None]
 

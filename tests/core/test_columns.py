@@ -1,4 +1,4 @@
-"""Headings map to the same roles in files and frames."""
+"""Column names map to the same roles in files and frames."""
 
 from collections import Counter
 
@@ -29,7 +29,7 @@ HEADERS = [
 
 
 @pytest.mark.parametrize("header", HEADERS)
-def test_headings_in_each_language(header):
+def test_names_in_each_language(header):
     roles = ["date", "open", "high", "low", "close", "volume"]
     assert match_roles(header.split(",")) == {role: [index] for index, role in enumerate(roles)}
 
@@ -45,7 +45,7 @@ def test_no_synonym_has_two_roles():
 
 
 @pytest.mark.parametrize(
-    ("headings", "close"),
+    ("names", "close"),
     [
         (["Price", "Last", "Close"], [2]),
         (["Adj Close", "y"], [0]),
@@ -60,13 +60,13 @@ def test_no_synonym_has_two_roles():
         (["Prev. Close", "close_time"], None),
     ],
 )
-def test_close_preference(headings, close):
-    assert match_roles(headings).get("close") == close
+def test_close_preference(names, close):
+    assert match_roles(names).get("close") == close
 
 
-def test_find_column_accepts_the_original_heading():
+def test_find_column_accepts_the_original_name():
     frame = pd.DataFrame({"close": [1.0], "Region": ["EU"], "q05": [np.nan]})
-    frame.attrs["headings"] = {"Schluss": "close"}
+    frame.attrs["source_names"] = {"Schluss": "close"}
     assert find_numeric_column(frame, "SCHLUSS") == "close"
     assert find_column(frame, " region") == "Region"
     with pytest.raises(ParameterError, match="no column 'q95': choose from 'close', 'Region'"):

@@ -7,8 +7,8 @@ from btpinball.core.errors import Message, Parameter, issue_warning
 
 
 def test_an_error_keeps_its_parameters_through_nesting_and_pickling():
-    remedy = t"pass {Parameter('columns', {'close': ...})}"
-    error = DataError(t"{'a.csv'!r} has {1234:,} rows: ", Message(t"{remedy}"))
+    hint = t"pass {Parameter('columns', {'close': ...})}"
+    error = DataError(t"{'a.csv'!r} has {1234:,} rows: ", Message(t"{hint}"))
     error = pickle.loads(pickle.dumps(error))
     assert isinstance(error, BtpinballError)
     assert isinstance(error, ValueError)

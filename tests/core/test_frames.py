@@ -50,7 +50,7 @@ LAYOUTS = {
     "Arrow date column": lambda bars: bars.reset_index().astype({"date": "date32[pyarrow]"}),
     "symbol level": lambda bars: pd.concat({"IBM": bars}),
     "symbol column": lambda bars: bars.assign(Ticker="IBM"),
-    "ticker heading": lambda bars: pd.concat({"C": bars}, axis=1).swaplevel(axis=1).reset_index(),
+    "ticker name": lambda bars: pd.concat({"C": bars}, axis=1).swaplevel(axis=1).reset_index(),
     "Polars": lambda bars: pl.from_pandas(bars.reset_index()),
     "Polars dates": lambda bars: pl.from_pandas(bars.reset_index()).cast({"date": pl.Date}),
     "Polars lazy": lambda bars: pl.from_pandas(bars.reset_index()).lazy(),
@@ -79,11 +79,11 @@ def test_every_layout_gives_the_same_bars(convert):
 
 
 @pytest.mark.parametrize(
-    "convert_clock", [lambda x: x.time, lambda x: x.strftime("%H:%M"), lambda x: x - x.normalize()]
+    "convert_time", [lambda x: x.time, lambda x: x.strftime("%H:%M"), lambda x: x - x.normalize()]
 )
-def test_date_and_time_columns_are_joined(convert_clock):
+def test_date_and_time_columns_are_joined(convert_time):
     times = HOURLY_BARS.index
-    frame = HOURLY_BARS.assign(Date=times.date, Time=convert_clock(times)).reset_index(drop=True)
+    frame = HOURLY_BARS.assign(Date=times.date, Time=convert_time(times)).reset_index(drop=True)
     for layout in (frame, frame.set_index("Date"), frame.set_index(["Date", "Time"])):
         check_single_series(layout)
         assert list(convert_to_bars(layout).index) == list(times)
@@ -126,18 +126,18 @@ def test_times_that_cannot_be_converted_are_still_checked_for_order(convert):
 
 
 @pytest.mark.parametrize("date_format", ["%Y-%m-%d %H:%M:%S%z", "%d.%m.%Y %H:%M %Z"])
-def test_text_with_mixed_offsets_keeps_the_clock_and_the_instant(date_format):
+def test_text_with_mixed_offsets_keeps_the_wall_time_and_the_instant(date_format):
     times = pd.date_range("2020-03-01 09:30", periods=40, tz="America/New_York")
     bars = convert_to_bars(BARS.set_axis(times.strftime(date_format)))
     assert list(map(str, bars.index)) == list(map(str, times))
 
 
 @pytest.mark.parametrize(
-    ("symbol_heading", "time_heading", "times"),
+    ("symbol_name", "time_name", "times"),
     [("T", "t", DAYS.as_unit("ms").asi8), ("label", "when", DAYS.strftime("%d/%m/%Y"))],
 )
-def test_interleaved_symbols_under_unknown_headings(symbol_heading, time_heading, times):
-    frame = pd.DataFrame({symbol_heading: ["A", "B"] * 40, "c": 1.0, time_heading: times.repeat(2)})
+def test_interleaved_symbols_under_unknown_names(symbol_name, time_name, times):
+    frame = pd.DataFrame({symbol_name: ["A", "B"] * 40, "c": 1.0, time_name: times.repeat(2)})
     with pytest.raises(MultipleSeriesError, match="several rows for"):
         check_single_series(frame)
 
@@ -171,7 +171,7 @@ def test_inputs_without_times_pass(values):
 
 
 @pytest.mark.parametrize("convert", [pl.from_pandas, pa.table])
-def test_conversion_keeps_the_zone_and_absent_values(convert):
+def test_conversion_keeps_the_zone_and_missing_values(convert):
     times = DAYS[:2].tz_localize("Asia/Tokyo")
     original = pd.DataFrame({"date": times, "close": pd.array([1, None]), "note": ["a", None]})
     frame = convert_to_pandas(convert(original))
@@ -184,6 +184,6 @@ def test_synonyms_become_bar_columns():
     assert list(convert_to_bars(BARS.assign(vol=0.2))) == ["open", "close", "volume", "vol"]
 
 
-def test_columns_are_found_by_their_original_headings():
+def test_columns_are_found_by_their_original_names():
     bars = convert_to_bars(BARS.rename(columns={"close": "Last"}).assign(**{"Model $": 1.0}))
-    assert [find_column(bars, heading) for heading in ("Model $", "Last")] == ["Model $", "close"]
+    assert [find_column(bars, name) for name in ("Model $", "Last")] == ["Model $", "close"]

@@ -131,6 +131,10 @@ REFUSALS = {
     'date,close,note\n2024-01-12,1,"a\n2024-01-13,2,"b\n': "line 2 has a quote",
     "date;close\n2024-01-12;119.380\n": "line 2 has '119.380'.*decimal=','",
     'date,close\n2024-01-12,"119,380"\n': "decimals or thousands",
+    "date,close,volume\n2024-01-12,71.234,12.500\n": "decimals or thousands",
+    "date,close\n2024-01-12,998\n2024-01-13,1.002\n": "line 3 .*decimals or thousands",
+    "[[1700000000000, 1, 2, 0.5, 1.5]]": "the file is JSON",
+    "<!DOCTYPE html><html>1,2</html>": "the file is HTML",
     "date,close\n2024-01-12,112'315\n": "32nds",
     "date,close\n2024-01-12,112-16+\n": "32nds",
     "Date,Open,Adj Close\n2024-01-12,2,1\n": "no close among 'Date', 'Open', 'Adj Close'",
@@ -171,13 +175,13 @@ def test_refusals(write_file, content, cause):
 
 
 @pytest.mark.parametrize(("last_cell", "expected"), [("999,5", 1250), ("0.999", 1.25)])
-def test_late_cell_settles_the_decimal_mark(write_file, last_cell, expected):
+def test_late_cell_determines_the_decimal_mark(write_file, last_cell, expected):
     assert read_prices(write_file(create_long_text("1.250", last_cell, ";"))).iloc[0, 0] == expected
 
 
-def test_ungrouped_volume_settles_the_decimal_mark(write_file):
-    path = write_file("date,close,vol\n2024-01-12,108.712,52341\n")
-    assert read_prices(path).iloc[0, 0] == 108.712
+@pytest.mark.parametrize("header", ["date,close,vol", '"date","close","vol"'])
+def test_point_is_the_decimal_mark_between_commas(write_file, header):
+    assert read_prices(write_file(f"{header}\n2024-01-12,108.712,0\n")).iloc[0, 0] == 108.712
 
 
 def test_decimal_option_makes_an_apostrophe_a_thousands_mark(write_file):
@@ -185,7 +189,7 @@ def test_decimal_option_makes_an_apostrophe_a_thousands_mark(write_file):
     assert read_prices(path, decimal=".").iloc[0, 0] == 112315
 
 
-def test_options_settle_an_ambiguous_file(write_file):
+def test_options_determine_an_ambiguous_file(write_file):
     path = write_file("Tag;Anfang;Ende ß\n01.02.2024;119.000;119.380\n".encode("cp1252"))
     columns = {"close": "ende ß", "open": "column 2"}
     frame = read_prices(path, columns=columns, dayfirst=True, decimal=",")
@@ -220,7 +224,7 @@ def test_one_warning_reports_all_dropped_rows(write_file):
     assert len(record) == 1
 
 
-def test_preferred_heading_wins_and_the_rest_are_kept(write_file):
+def test_preferred_name_wins_and_the_rest_are_kept(write_file):
     header = "date,Price,Adj Close,close_time,Prev. Close,CLOSE, Plot ,Plot,0.05"
     frame = read_prices(write_file(f"{header}\n2024-01-12,1,2,3,4,5,6,7,8\n"))
     others = ["Price", "Adj Close", "close_time", "Prev. Close", "Plot", "Plot.1", "0.05"]
@@ -242,7 +246,7 @@ def test_displaced_close_is_kept(write_file):
     assert frame.iloc[0].to_dict() == {"close": 2, "close.1": 1}
 
 
-def test_stray_text_in_a_forecast_column_is_absent(write_file):
+def test_stray_text_in_a_forecast_column_is_missing(write_file):
     path = write_file("date;actual;q05\n2024-01-12;1,5;\n2024-01-13;2;oops\n2024-01-14;3;2,5\n")
     with pytest.warns(DataWarning, match="line 3 has 'oops' under 'q05'"):
         np.testing.assert_array_equal(read_prices(path)["q05"], [np.nan, np.nan, 2.5])

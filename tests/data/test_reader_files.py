@@ -147,7 +147,7 @@ def test_workbook_skips_other_sheets(tmp_path):
     assert_bars(path)
 
 
-def test_spreadsheet_error_is_absent_in_both_formats(tmp_path, write_file):
+def test_spreadsheet_error_is_missing_in_both_formats(tmp_path, write_file):
     create_workbook([datetime(2024, 1, 13), "#DIV/0!", 3]).save(tmp_path / "a.xlsx")
     text = write_file("date,open,close\n2024-01-12,1,2\n2024-01-13,#DIV/0!,3\n")
     for path in [tmp_path / "a.xlsx", text]:
@@ -161,6 +161,15 @@ def test_formula_with_no_cached_value(tmp_path):
     create_workbook(["Total", "=SUM(B2:B2)", "=SUM(C2:C2)"]).save(path)
     with pytest.warns(DataWarning, match="dropped 1 row"):
         assert len(read_prices(path)) == 1
+
+
+def test_serial_dates_use_the_epoch_of_the_workbook(tmp_path):
+    workbook = openpyxl.Workbook()
+    workbook.epoch = datetime(1904, 1, 1)
+    for row in [["date", "close"], [(datetime(2024, 1, 12) - workbook.epoch).days, 1.5]]:
+        workbook.active.append(row)
+    workbook.save(path := tmp_path / "a.xlsx")
+    assert read_prices(path).index.tolist() == [pd.Timestamp("2024-01-12")]
 
 
 def test_stray_cell_at_the_end_of_the_grid(tmp_path):

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import numpy as np
 import pandas as pd
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -27,11 +28,11 @@ FORMATS = st.fixed_dictionaries(
         "decimal": st.sampled_from(".,"),
         "group": st.sampled_from(["", "mark", "mark", "\xa0"]),
         "currency": st.sampled_from(["{}", "{}", "${}", "{} €", "{} USD"]),
-        "absent": st.sampled_from(["", "null", "-", "NaN"]),
+        "missing": st.sampled_from(["", "null", "-", "NaN"]),
         "date": st.sampled_from(DATE_FORMATS),
-        "clock": st.sampled_from(["%H:%M", "%H:%M:%S.000", "%I:%M %p", "%H%M%S"]),
+        "time_of_day": st.sampled_from(["%H:%M", "%H:%M:%S.000", "%I:%M %p", "%H%M%S"]),
         "timestamp": st.sampled_from(["joined", "separate", "offset", "s", "ms", "us"]),
-        "heading": st.sampled_from([str.title, "<{}>".format, " {} ".format]),
+        "name": st.sampled_from([str.title, "<{}>".format, " {} ".format]),
         "order": st.permutations(range(6)),
         "has_title": st.booleans(),
         "has_blank_line": st.booleans(),
@@ -65,7 +66,7 @@ def generate_bars(draw):
 
 def format_number(value, style):
     if np.isnan(value):
-        return style["absent"]
+        return style["missing"]
     group = ".,".replace(style["decimal"], "") if style["group"] == "mark" else style["group"]
     marks = str.maketrans({",": group, ".": style["decimal"]})
     return style["currency"].format(f"{value:,}".removesuffix(".0").translate(marks))
@@ -76,15 +77,15 @@ def format_time(time, style):
         return [(time - pd.Timestamp(0)) // pd.Timedelta(1, style["timestamp"])]
     if style["timestamp"] == "offset":
         local = time.tz_localize("UTC").tz_convert("America/New_York")
-        return [local.strftime(f"{style['date']} {style['clock']}%z")]
-    parts = [time.strftime(style["date"]), time.strftime(style["clock"])]
+        return [local.strftime(f"{style['date']} {style['time_of_day']}%z")]
+    parts = [time.strftime(style["date"]), time.strftime(style["time_of_day"])]
     return parts if style["timestamp"] == "separate" else [" ".join(parts)]
 
 
 def format_file(bars, style):
     bars = bars.iloc[:: -1 if style["is_newest_first"] else 1, style["order"]]
     names = ["date", "time"][: 1 + (style["timestamp"] == "separate")] + list(bars.columns)
-    rows = [[name if name == "q05" else style["heading"](name) for name in names]]
+    rows = [[name if name == "q05" else style["name"](name) for name in names]]
     for time, values in zip(bars.index, bars.to_numpy().tolist(), strict=True):
         rows.append(format_time(time, style) + [format_number(value, style) for value in values])
     if style["has_blank_line"]:
@@ -108,9 +109,10 @@ def convert_to_utc(bars):
     return bars.tz_convert(None) if bars.index.tz else bars
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(generate_bars(), FORMATS)
-def test_bars_are_exact_or_an_option_settles_them(tmp_path_factory, bars, style):
+def test_bars_are_exact_or_an_option_determines_them(tmp_path_factory, bars, style):
     path = tmp_path_factory.getbasetemp() / "formats.csv"
     path.write_bytes(format_file(bars, style))
     try:
@@ -125,6 +127,7 @@ def test_bars_are_exact_or_an_option_settles_them(tmp_path_factory, bars, style)
     np.testing.assert_array_equal(result, bars)
 
 
+@pytest.mark.slow
 @given(generate_bars(), FORMATS, st.floats(0, 1))
 def test_truncation_changes_no_value_but_the_last(tmp_path_factory, bars, style, share):
     path = tmp_path_factory.getbasetemp() / "truncated.csv"
@@ -136,6 +139,7 @@ def test_truncation_changes_no_value_but_the_last(tmp_path_factory, bars, style,
         np.testing.assert_array_equal(result, bars.loc[result.index, result.columns])
 
 
+@pytest.mark.slow
 @settings(max_examples=100)
 @given(generate_bars(), FORMATS, st.randoms(use_true_random=False))
 def test_corrupt_text_gives_sorted_bars_or_a_data_error(tmp_path_factory, bars, style, random):

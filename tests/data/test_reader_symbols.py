@@ -12,9 +12,9 @@ from btpinball.core.errors import (
     MultipleSymbolsError,
     ParameterError,
 )
-from btpinball.data.prices import iterate_prices, load_bars, load_prices, open_table
+from btpinball.data.prices import iterate_prices, load_bars, open_table
 
-# LOW is also a heading. The symbols overlap in only some of their dates.
+# LOW is also a name. The symbols overlap in only some of their dates.
 FRAMES = {"BRK.B": load_sample("goog")[:30], "LOW": load_sample("ibm")["2004-08-02":][:30]}
 WIDE = pd.concat(FRAMES, axis=1, names=["Ticker", "Price"], sort=True)
 LONG = pd.concat(FRAMES, names=["Symbol"])
@@ -28,8 +28,8 @@ def read_rows(path, **options):
     return open_table(path, **options).build_frame()
 
 
-def flatten_headings(template):
-    return WIDE.set_axis([template.format(*heading) for heading in WIDE], axis=1)
+def flatten_names(template):
+    return WIDE.set_axis([template.format(*name) for name in WIDE], axis=1)
 
 
 def assert_symbols(path, expected=FRAMES):
@@ -47,21 +47,23 @@ def assert_symbols(path, expected=FRAMES):
 TABLES = {
     "long": LONG,
     "long by date": LONG.sort_index(level="date"),
-    "long with no heading": LONG.rename_axis([None, "date"]),
+    "long with no name": LONG.rename_axis([None, "date"]),
     "dates before symbols": LONG.swaplevel().sort_index(),
     "ticker first": WIDE,
     "dates in a column": WIDE.reset_index(),
-    "parentheses": flatten_headings("{1} ({0})"),
+    "parentheses": flatten_names("{1} ({0})"),
     "field first": WIDE.swaplevel(axis=1).sort_index(axis=1),
     "unnamed levels": WIDE.rename_axis(columns=[None, None]),
     "other level names": WIDE.rename_axis(columns=["Company", "Field"]).swaplevel(axis=1),
-    "prefix": flatten_headings("{0}.{1}"),
-    "suffix": flatten_headings("{1}_{0}"),
-    "tuples": flatten_headings("('{1}', '{0}')"),
+    "prefix": flatten_names("{0}.{1}"),
+    "suffix": flatten_names("{1}_{0}"),
+    "tuples": flatten_names("('{1}', '{0}')"),
 }
 
 
-@pytest.mark.parametrize("method", ["to_csv", "to_excel", "to_parquet"])
+@pytest.mark.parametrize(
+    "method", ["to_csv", pytest.param("to_excel", marks=pytest.mark.slow), "to_parquet"]
+)
 @pytest.mark.parametrize("table", TABLES.values(), ids=TABLES)
 def test_layouts(tmp_path, table, method):
     getattr(table, method)(path := tmp_path / "prices.xlsx")  # the content gives the format
@@ -75,14 +77,45 @@ def test_one_close_column_for_each_symbol(tmp_path):
 
 @pytest.mark.parametrize(
     "header",
-    ["Date,C,V,T,O", ",AAPL,T,LOW,OPEN", "Date,7203,6758,Y,SYM", "date,ko,c,f,ge", ",0,1,2,3"],
+    [
+        "Date,C,V,T,O",
+        "Date,AAPL,NAV,MSFT,Y",
+        "Date,XOM,H,L,C",
+        ",AAPL,T,LOW,OPEN",
+        "Date,7203,6758,Y,SYM",
+        "date,ko,c,f,ge",
+        ",0,1,2,3",
+    ],
 )
-def test_tickers_that_are_also_headings(write_file, header):
+def test_tickers_that_are_also_names(write_file, header):
     frames = read_symbols(write_file(f"{header}\n2024-01-12,0.5,1.5,2.5,3.5\n"))
     assert list(frames) == header.split(",")[1:]
     assert [bars.iloc[0].to_dict() for bars in frames.values()] == [
         {"close": close} for close in [0.5, 1.5, 2.5, 3.5]
     ]
+
+
+@pytest.mark.parametrize("names", ["Apple,Target,Walmart", "Acilis,Kapanis,Hacim", "C,O,V"])
+def test_names_that_may_not_be_symbols_need_an_option(write_file, names):
+    path = write_file(f"Date,{names}\n2024-01-12,0.5,1.5,2.5\n")
+    with pytest.raises(FileFormatError, match="no close among.*columns={'symbol': 'header'}"):
+        read_symbols(path)
+    assert list(read_symbols(path, columns={"symbol": "header"})) == names.split(",")
+    assert read_prices(path, symbol=names.split(",")[1]).iloc[0].to_dict() == {"close": 1.5}
+
+
+def test_unknown_price_names_in_capitals_are_not_symbols(write_file):
+    names = ["ACILIS", "YUKSEK", "DUSUK", "KAPANIS", "HACIM"]
+    with pytest.raises(FileFormatError, match="look like the prices of one symbol"):
+        read_symbols(write_file(FRAMES["LOW"].set_axis(names, axis=1).to_csv()))
+
+
+@pytest.mark.parametrize(
+    ("name", "labels"), [("Stage 1", ["TRAIN", "TEST"]), ("Exchange", ["NYSE", "NASDAQ"])]
+)
+def test_blocks_of_labels_are_one_series(write_file, name, labels):
+    bars = FRAMES["LOW"].assign(**{name: np.repeat(labels, 15)})
+    assert len(read_prices(write_file(bars.to_csv()))) == 30
 
 
 def test_named_close_takes_no_other_ticker_for_a_price(write_file):
@@ -103,7 +136,7 @@ def test_blocks_side_by_side(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "headings",
+    "names",
     [
         ["Date", "{}"],
         ["Date", "{} Close"],
@@ -112,9 +145,9 @@ def test_blocks_side_by_side(tmp_path):
     ],
 )
 @pytest.mark.parametrize("step", [1, -1], ids=["dates first", "dates last"])
-def test_each_block_of_closes_keeps_its_own_dates(tmp_path, headings, step):
+def test_each_block_of_closes_keeps_its_own_dates(tmp_path, names, step):
     blocks = [
-        bars["close"].reset_index().set_axis([x.format(symbol) for x in headings], axis=1)
+        bars["close"].reset_index().set_axis([x.format(symbol) for x in names], axis=1)
         for symbol, bars in FRAMES.items()
     ]
     table = pd.concat([block.iloc[:, ::step] for block in blocks], axis=1)
@@ -169,20 +202,20 @@ def test_one_sheet_for_each_symbol(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("heading", "symbols", "scale"),
+    ("name", "symbols", "scale"),
     [
         ("Papier", ["Acme Corp", "Beta Inc"], 5),
         ("Papier", ["AA", "BB"], 1),
         ("stock_id", ["007", "12"], 5),
     ],
 )
-def test_symbols_under_an_unknown_name_are_never_spliced(tmp_path, heading, symbols, scale):
+def test_symbols_under_an_unknown_name_are_never_spliced(tmp_path, name, symbols, scale):
     bars = load_sample("ibm")[:40]
     frames = dict(zip(symbols, [bars[:20], bars[20:] * scale], strict=True))
-    pd.concat(frames, names=[heading]).to_csv(path := tmp_path / "long.csv")
-    with pytest.raises(FileFormatError, match=f"columns={{'symbol': '{heading}'}}"):
+    pd.concat(frames, names=[name]).to_csv(path := tmp_path / "long.csv")
+    with pytest.raises(FileFormatError, match=f"columns={{'symbol': '{name}'}}"):
         read_symbols(path)
-    assert list(read_symbols(path, columns={"symbol": heading})) == symbols
+    assert list(read_symbols(path, columns={"symbol": name})) == symbols
     assert len(read_prices(path, columns={"symbol": "none"})) == 40
 
 
@@ -203,7 +236,7 @@ def test_named_close_does_not_mix_symbols(tmp_path):
     assert bars["volume"].tolist() == FRAMES["LOW"]["volume"].tolist()
 
 
-def test_repeated_headings_with_no_symbols_are_refused(write_file):
+def test_repeated_names_with_no_symbols_are_refused(write_file):
     path = write_file("date,close,close,volume,volume\n2024-01-12,1,2,30,40\n")
     with pytest.raises(FileFormatError, match="'close', 'close.1' hold different values"):
         read_prices(path)
@@ -245,7 +278,7 @@ def test_single_symbol_is_named_by_its_file_unless_stated(write_file):
 
 
 @pytest.mark.parametrize("method", ["to_csv", "to_parquet"])
-def test_rows_keep_their_order_and_headings(tmp_path, method):
+def test_rows_keep_their_order_and_names(tmp_path, method):
     table = pd.DataFrame(
         {
             "unique_id": ["002", "001", "002"],

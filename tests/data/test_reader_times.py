@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from btpinball import read_prices
-from btpinball.core.errors import FileFormatError
+from btpinball.core.errors import DataWarning, FileFormatError
 
 
 @pytest.fixture
 def read_times(write_file):
-    def read_index(cells, heading="time", **options):
-        text = f"{heading};close\n" + "".join(f"{cell};1\n" for cell in cells)
+    def read_index(cells, name="time", **options):
+        text = f"{name};close\n" + "".join(f"{cell};1\n" for cell in cells)
         return read_prices(write_file(text), **options).index
 
     return read_index
@@ -62,7 +62,7 @@ def test_time_formats(read_times, cells, expected):
 @pytest.mark.parametrize("date_format", ["%y/%m/%d", "%y%m%d", "%d.%m.%y", "%d%m%y", "%m/%d/%y"])
 @pytest.mark.parametrize("start", ["1999-11-01", "2004-01-02", "2024-01-02"])
 @pytest.mark.parametrize("step", [1, -1])
-def test_order_of_rows_settles_two_digit_years(read_times, date_format, start, step):
+def test_order_of_rows_determines_two_digit_years(read_times, date_format, start, step):
     days = pd.bdate_range(start, periods=60)
     assert read_times(days.strftime(date_format)[::step]).tolist() == days.tolist()
 
@@ -72,7 +72,7 @@ def test_two_digit_years_span_a_century(read_times):
     assert read_times(days.strftime("%m/%d/%y")).tolist() == days.tolist()
 
 
-def test_heading_settles_the_order(read_times):
+def test_name_determines_the_order(read_times):
     assert read_times(["050607"], "<DTYYMMDD>")[0] == pd.Timestamp("2005-06-07")
     assert read_times(["05/06/2007"], "Date (dd/mm/yyyy)")[0] == pd.Timestamp("2007-06-05")
 
@@ -81,19 +81,19 @@ def test_heading_settles_the_order(read_times):
     "cells",
     [["01/02/2024"], ["24/01/15", "24/01/16"], ["02.01.03 1:30 PM EST"], ["030102"], ["12-Jan-15"]],
 )
-def test_each_remedy_for_ambiguous_dates_works(read_times, cells):
+def test_each_hint_for_ambiguous_dates_works(read_times, cells):
     with pytest.raises(FileFormatError, match="line 2") as error:
         read_times(cells)
-    remedies = re.findall(r"(\w+)='?(\S+?)'? for (\d+ \w+ \d+)", str(error.value))
-    assert len(remedies) > 1
-    for name, value, day in remedies:
+    hints = re.findall(r"(\w+)='?(\S+?)'? for (\d+ \w+ \d+)", str(error.value))
+    assert len(hints) > 1
+    for name, value, day in hints:
         value = {"True": True, "False": False}.get(value, value)
         assert read_times(cells, **{name: value})[0].date() == pd.Timestamp(day).date()
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Europe/London", "Australia/Adelaide"])
 @pytest.mark.parametrize("date_format", ["%Y-%m-%d %H:%M:%S%z", "%d.%m.%Y %H:%M GMT%z"])
-def test_mixed_offsets_keep_the_clock_and_the_instant(read_times, zone, date_format):
+def test_mixed_offsets_keep_the_wall_time_and_the_instant(read_times, zone, date_format):
     times = pd.date_range("2023-01-01", "2023-12-31", freq="5h", tz=zone)
     for options in [{}, {"date_format": date_format}]:
         result = read_times(times.strftime(date_format), **options)
@@ -105,6 +105,28 @@ def test_zone_names_across_the_repeated_hour(read_times, suffix):
     times = pd.date_range("2023-11-04", periods=60, freq="h", tz="America/Chicago")
     result = read_times(times.strftime(f"%Y-%m-%d %H:%M {suffix}"))
     assert list(map(str, result)) == list(map(str, times))
+
+
+@pytest.mark.parametrize("date_format", ["%m/%d/%Y", "%d/%m/%y", "%b-%y"])
+@pytest.mark.parametrize("frequency", ["MS", "QS"])
+def test_monthly_dates_need_no_option(read_times, date_format, frequency):
+    months = pd.date_range("1998-01-01", periods=30, freq=frequency)
+    assert read_times(months.strftime(date_format)).tolist() == months.tolist()
+
+
+@pytest.mark.parametrize("template", ["2024-{}", "2024{}"])
+def test_week_numbers_are_not_months(read_times, template):
+    cells = [template.format(week) for week in ("01", "02", "10")]
+    with pytest.raises(FileFormatError, match="week number.*date_format="):
+        read_times(cells, "Week")
+    times = read_times(cells, "Week", date_format=template.format("%V").replace("2024", "%G"))
+    assert times.strftime("%m-%d").tolist() == ["01-01", "01-08", "03-04"]
+
+
+def test_footer_may_name_a_zone(write_file):
+    path = write_file("time,close\n2026-03-02 10:30,1.5\nExported as of 03-02-2026 04:10pm CDT\n")
+    with pytest.warns(DataWarning, match="dropped 1 row"):
+        assert read_prices(path).index.tolist() == [pd.Timestamp("2026-03-02 10:30")]
 
 
 def test_shuffled_rows_are_sorted(read_times):
@@ -167,6 +189,8 @@ def test_time_of_day_in_another_column(write_file, text, expected):
         (["16/01/2024", "15/01/2024", "01/12/2024", "02/01/2023"], "line 4 .* month exchanged"),
         ([f"2024-01-12 {hour}:00" for hour in (11, 12, 1)], "12-hour clock"),
         (["2024-03-10 01:30 ET", "2024-03-10 02:30 ET"], "line 3 .* daylight saving"),
+        (["638396640000000000", "638397504000000000"], "line 2 .* ticks of 100 ns"),
+        (["Jan-20", "Jan-21", "Jan-22"], "line 2 has 'Jan-20'"),
         (["1.70502E+12"], "line 2 has '1.70502E.*rounded"),
         (["1705017600000", "1705017660000000"], "line 2 .* unit"),
     ],

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from btpinball import DataError, ParameterError
-from btpinball.core.date_range import locate_date_range
+from btpinball.core.times import locate_date_range
 
 HOURS = pd.date_range("2023-10-01", "2024-04-30", freq="h")
 
