@@ -59,6 +59,19 @@ def compare_directory(directory, file_count):
     print_comparison(f"{file_count} clean files of 2,500 rows", measure_best_times(jobs, 3))
 
 
+def compare_widths(path, column_count):
+    """Read a table of closes and as many notes, beside one that is a quarter as wide."""
+    jobs = {}
+    for name, count in [("ours", column_count), ("a quarter of the columns", column_count // 4)]:
+        days = pd.bdate_range("2010-01-01", periods=20, name="date")
+        closes = pd.DataFrame(np.random.default_rng(0).uniform(1, 900, (20, count)).round(2), days)
+        notes = pd.DataFrame("text", days, range(count))
+        closes.add_prefix("S").join(notes.add_prefix("note")).to_csv(file := path.with_stem(name))
+        jobs[name] = partial(read_symbols, file)
+    times = measure_best_times(jobs, 2)
+    print_comparison(f"{column_count:,} symbols and as many text columns", times, within=5)
+
+
 def main():
     print_heading("Reading price files")
     large, small = generate_random_bars(10**6), generate_daily_bars(2_500)
@@ -69,6 +82,7 @@ def main():
         compare_file("formatted", write_formatted_file, large[:200_000], path, rounds=3)
         compare_file("formatted", write_formatted_file, small, path, rounds=10)
         compare_directory(Path(name, "symbols"), file_count=100)
+        compare_widths(path, column_count=2_000)
 
 
 if __name__ == "__main__":

@@ -196,8 +196,8 @@ def _replace_value_columns(parsed: ParsedInput, table: pd.DataFrame, result: Flo
 def create_frame_like(columns: Mapping[Hashable, FloatArray], original: object) -> Any:
     """Create a frame of the library of `original`, with a row for each of its rows.
 
-    Polars and Arrow column names are `str(key)`. For any other input the result is a pandas DataFrame,
-    with the index of `original` if it has one.
+    Polars and Arrow column names are `str(key)`. For any other input the result is a pandas
+    DataFrame, with the index of `original` if it has one.
     """
     if (wrapped := wrap_in_narwhals(original)) is None:
         index = original.index if isinstance(original, PANDAS_TYPES) else None

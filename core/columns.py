@@ -144,7 +144,7 @@ def match_name(name: str, candidates: Iterable[Hashable]) -> list[str]:
 
 
 def find_column(frame: pd.DataFrame, name: str) -> str:
-    """Return the column of `frame` for a name that a user typed, which may be the one in its source.
+    """Return the column of `frame` that a user means by `name`, which may be its source name.
 
     >>> import pandas as pd
     >>> find_column(pd.DataFrame(columns=["close", "Q05"]), " q05")

@@ -146,7 +146,9 @@ def convert_frame_to_table(frame: pd.DataFrame | pd.Series[Any]) -> Table:
     padding = [""] * len(columns)
     sources: list[NDArray[Any] | pd.Index]
     pairs = zip(header, frame.dtypes.tolist(), strict=True)
-    if all(dtype == float or (dtype == int and get_role(x) == "volume") for x, dtype in pairs):
+    if all(
+        dtype == np.float64 or (dtype == np.int64 and get_role(x) == "volume") for x, dtype in pairs
+    ):
         sources = [*frame.to_numpy(float).T]  # several times as fast as selecting each column
     else:
         sources = [_get_cells(series) for _, series in frame.items()]

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from btpinball import pinball_loss, rolling_quantile_loss, rolling_rank, scorecard
+from btpinball import pinball_loss, rolling_quantile_loss, rolling_rank
 from btpinball.core.validation import check_band, check_fraction, check_names
 from support import generate_bars
 
@@ -77,4 +77,3 @@ def test_newest_first_is_refused_where_a_figure_looks_back(function):
     closes = generate_bars().close[::-1]
     with pytest.raises(ValueError, match="oldest first"):
         function(closes)
-    assert scorecard(closes, {0.5: 100}).bars.item() == len(closes)

@@ -1,4 +1,4 @@
-"""A gap of a whole ratio stops a backtest, another suspicious one warns, and a crash does neither."""
+"""A gap of a whole ratio stops a backtest, a similar one warns, and a crash does neither."""
 
 import numpy as np
 import pandas as pd

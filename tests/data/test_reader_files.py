@@ -94,6 +94,7 @@ def test_size_limit_applies_after_decompression(write_file, monkeypatch, compres
         read_prices(write_file(compress(CONTENT)))
 
 
+@pytest.mark.slow
 def test_compression_ratio_limit(write_file):
     with pytest.raises(FileFormatError, match="100 times its size"):
         read_prices(write_file(gzip.compress(b"2024-01-12,1\n" * 2**20) * 80))

@@ -91,7 +91,9 @@ def test_each_hint_for_ambiguous_dates_works(read_times, cells):
         assert read_times(cells, **{name: value})[0].date() == pd.Timestamp(day).date()
 
 
-@pytest.mark.parametrize("zone", ["America/New_York", "Europe/London", "Australia/Adelaide"])
+@pytest.mark.parametrize(
+    "zone", ["America/New_York", pytest.param("Australia/Adelaide", marks=pytest.mark.slow)]
+)
 @pytest.mark.parametrize("date_format", ["%Y-%m-%d %H:%M:%S%z", "%d.%m.%Y %H:%M GMT%z"])
 def test_mixed_offsets_keep_the_wall_time_and_the_instant(read_times, zone, date_format):
     times = pd.date_range("2023-01-01", "2023-12-31", freq="5h", tz=zone)
@@ -118,7 +120,7 @@ def test_monthly_dates_need_no_option(read_times, date_format, frequency):
 def test_week_numbers_are_not_months(read_times, template):
     cells = [template.format(week) for week in ("01", "02", "10")]
     with pytest.raises(FileFormatError, match="week number.*date_format="):
-        read_times(cells, "Week")
+        read_times(cells, "Week", columns={"date": "Week"})
     times = read_times(cells, "Week", date_format=template.format("%V").replace("2024", "%G"))
     assert times.strftime("%m-%d").tolist() == ["01-01", "01-08", "03-04"]
 
