@@ -10,26 +10,26 @@ import typer
 
 from btpinball.cli.backtest import run_backtest_command
 from btpinball.cli.chart import run_chart_command
+from btpinball.cli.messages import MessageLog
+from btpinball.cli.options import expand_option_groups
 from btpinball.cli.score import run_score_command
 from btpinball.cli.screen import run_screen_command
 from btpinball.cli.sweep import run_sweep_command
-from btpinball.core.errors import BtpinballError, BtpinballWarning, Message
-lazy from btpinball.cli.flags import render_with_flags
-lazy from btpinball.reporting.terminal import print_message
+from btpinball.core.errors import BtpinballError, Message
 
 USAGE_ERROR_STATUS = 2
 
 app = typer.Typer(
     add_completion=False,
-    rich_markup_mode=None,  # Rich help lists each flag as <bool>, as if it took a value
+    rich_markup_mode=None,  # Rich's help shows each flag as <bool>, as if it took a value.
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-app.command("chart")(run_chart_command)
-app.command("backtest")(run_backtest_command)
-app.command("sweep")(run_sweep_command)
-app.command("screen")(run_screen_command)
-app.command("score")(run_score_command)
+app.command("chart")(expand_option_groups(run_chart_command))
+app.command("backtest")(expand_option_groups(run_backtest_command))
+app.command("sweep")(expand_option_groups(run_sweep_command))
+app.command("screen")(expand_option_groups(run_screen_command))
+app.command("score")(expand_option_groups(run_score_command))
 
 
 def _print_version(requested: bool) -> None:
@@ -56,30 +56,15 @@ def main(arguments: list[str] | None = None) -> int:
         gc.set_threshold(100_000)
         sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     arguments = arguments or ["--help"]
-    printed_lines = set()
-
-    def print_once(prefix: str, message: Message) -> None:
-        command = typer.main.get_group(app).commands.get(arguments[0])
-        line = f"{prefix}: {render_with_flags(message, command)}"
-        if line not in printed_lines:
-            printed_lines.add(line)
-            print_message(line, stderr=True)
-
-    def print_warning(warning: Warning | str, *_: object) -> None:
-        print_once(
-            "note",
-            warning.message if isinstance(warning, BtpinballWarning) else Message(str(warning)),
-        )
-
+    log = MessageLog(typer.main.get_group(app).commands.get(arguments[0]))
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("always", UserWarning)
-            warnings.showwarning = print_warning  # type: ignore[assignment]
-            return app(arguments, "btpinball", standalone_mode=False) or 0
+        with warnings.catch_warnings(action="always", category=UserWarning):
+            warnings.showwarning = log.print_warning  # type: ignore[assignment]
+            return app(arguments, "btpinball", standalone_mode=False, obj=log) or 0
     except typer.TyperException as error:
-        print_once("error", Message(error.format_message()))
+        log.print_error(Message(error.format_message()))
     except BtpinballError as error:
-        print_once("error", error.message)
+        log.print_error(error.message)
     except OSError as error:
-        print_once("error", Message(str(error)))
+        log.print_error(Message(str(error)))
     return USAGE_ERROR_STATUS

@@ -4,35 +4,24 @@ import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
-from btpinball.cli.options import (
-    Actual,
-    End,
-    File,
-    Force,
-    Out,
-    ReaderOptions,
-    Start,
-    add_reader_options,
-)
+from btpinball.cli.options import Actual, End, ReaderOptions, Relative, Start
+from btpinball.cli.outputs import Outputs
 from btpinball.core.errors import OutputError
 lazy from btpinball.analysis.loss import analyze_loss
 lazy from btpinball.cli.paths import find_unused_chart_path, resolve_input_path
-lazy from btpinball.reporting.chart_output import (
-    check_chart_path,
-    check_display,
-    show_chart,
-    write_chart,
-)
-lazy from btpinball.reporting.data_export import check_csv_path, format_csv, write_csv
+lazy from btpinball.reporting.chart_output import check_display, show_chart
+lazy from btpinball.reporting.csv_output import check_csv_path, format_csv, write_csv
+lazy from btpinball.reporting.export import build_export_tables
 lazy from btpinball.reporting.terminal import print_message, show_progress
-lazy from btpinball.reporting.text.loss import build_loss_table, print_loss_analysis
 
 
-@add_reader_options
 def run_chart_command(
-    file: File = None,
+    file: Annotated[
+        Path | None,
+        Argument(help="A price file, or a sample: goog or ibm.", show_default="goog"),
+    ] = None,
     *,
     length: Annotated[int, Option(help="Bars in the mean.")] = 14,
     quantile: Annotated[
@@ -45,9 +34,7 @@ def run_chart_command(
     ] = None,
     actual: Actual = None,
     predicted: Annotated[str, Option(metavar="COLUMN", help="The column of forecasts.")] = "open",
-    relative: Annotated[
-        bool, Option("--relative", help="Divide each loss by the previous actual.")
-    ] = False,
+    relative: Relative = False,
     missing: Annotated[
         Literal["skip", "zero"], Option(help="Skip a bar with an absent value, or read it as zero.")
     ] = "skip",
@@ -65,19 +52,21 @@ def run_chart_command(
     ] = None,
     start: Start = None,
     end: End = None,
-    out: Out = None,
     show: Annotated[bool, Option("--show", help="Open the chart in a window.")] = False,
     csv: Annotated[Path | None, Option(help="Write the lines to a file, or - to print.")] = None,
-    force: Force = False,
+    outputs: Outputs,
     reader: ReaderOptions,
 ) -> None:
     """Draw the loss, and rank the latest bar in its own history."""
     path = resolve_input_path(file)
     prints_csv = str(csv) == "-"
-    if out or not (show or csv):
-        out = check_chart_path(out or find_unused_chart_path(path, "chart"), [path])
-    csv = check_csv_path(csv, inputs=[path], force=force) if csv and not prints_csv else None
-    if out and csv and out.resolve() == csv.resolve():
+    if prints_csv and outputs.json:
+        raise OutputError("--csv - and --json both print to stdout: keep one")
+    if not (outputs.out or outputs.json or show or csv):
+        outputs.out = find_unused_chart_path(path, "chart")
+    outputs.check_paths([path])
+    csv = check_csv_path(csv, inputs=[path]) if csv and not prints_csv else None
+    if outputs.out and csv and outputs.out.resolve() == csv.resolve():
         raise OutputError(f"--out and --csv both name {csv}: give each its own file")
     if show:
         check_display()
@@ -94,18 +83,13 @@ def run_chart_command(
             relative_rank=relative_rank,
             start=start,
             end=end,
-            adjust=reader.adjust,
-            symbol=reader.symbol,
-            **reader.keywords,
+            **reader.build_keywords(),
         )
-        if out:
-            write_chart(analysis, out)
-        if csv:
-            write_csv(build_loss_table(analysis), csv, force=force)
     if prints_csv:
-        sys.stdout.write(format_csv(build_loss_table(analysis)))
-    print_loss_analysis(analysis, stderr=prints_csv)
-    for written_path in filter(None, [out, csv]):
-        print_message(f"Wrote {written_path}", stderr=prints_csv)
+        sys.stdout.write(format_csv(build_export_tables(analysis)["loss"]))
+    report = outputs.write_result(analysis, [path], stderr=prints_csv)
+    if csv:
+        write_csv(build_export_tables(analysis)["loss"], csv, inputs=[path], force=outputs.force)
+        print_message(f"Wrote {csv}", stderr=outputs.json)
     if show:
-        show_chart(analysis)
+        show_chart(report)

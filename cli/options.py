@@ -1,19 +1,14 @@
-"""The arguments and options that several commands share."""
+"""The options that several commands share, and the groups in which a command declares them."""
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Annotated, TypedDict
+from dataclasses import dataclass, is_dataclass
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Option
 
 from btpinball.core.errors import ParameterError
 
-File = Annotated[
-    Path | None,
-    Argument(help="A price file, or a sample's name: goog or ibm.", show_default="goog"),
-]
 Actual = Annotated[
     str | None, Option(metavar="COLUMN", help="The column of outcomes.", show_default="close")
 ]
@@ -23,81 +18,67 @@ Start = Annotated[
 End = Annotated[
     str | None, Option("--to", metavar="DATE", help="The last year, month, day or time.")
 ]
-Out = Annotated[Path | None, Option(help="Where to write the chart: .html, .png, .svg or .pdf.")]
-Json = Annotated[bool, Option("--json", help="Print JSON in place of the text.")]
-Export = Annotated[
-    Path | None, Option(metavar="DIRECTORY", help="Write the result's tables there as CSV files.")
-]
-Force = Annotated[bool, Option("--force", help="Replace a CSV file that btpinball did not write.")]
-
-Columns = Annotated[
-    list[str] | None,
-    Option(
-        "--column",
-        metavar="FIELD=NAME",
-        help="The heading of the date, time, open, high, low, close, volume or symbol.",
-    ),
-]
-DayFirst = Annotated[bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")]
-Decimal = Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")]
-Symbol = Annotated[str | None, Option(help="One symbol of a file that has several.")]
-Encoding = Annotated[str | None, Option(help="The text encoding, such as cp1250.")]
-DateFormat = Annotated[
-    str | None,
-    Option(metavar="FORMAT", help="A strptime format, such as '%d.%m.%Y %H:%M'."),
-]
-Adjust = Annotated[bool, Option(help="Scale prices by Adj Close, where there is one.")]
+Relative = Annotated[bool, Option("--relative", help="Divide each loss by the previous actual.")]
 
 
-class ReaderKeywords(TypedDict):
-    """The keyword arguments that all of the reader's functions take."""
-
-    columns: dict[str, str] | None
-    dayfirst: bool | None
-    decimal: str | None
-    encoding: str | None
-    date_format: str | None
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ReaderOptions:
     """How a command reads its files."""
 
-    keywords: ReaderKeywords
-    symbol: str | None
-    adjust: bool
+    symbol: Annotated[str | None, Option(help="One symbol of a file that has several.")] = None
+    adjust: Annotated[bool, Option(help="Apply the file's splits and dividends.")] = True
+    price_columns: Annotated[
+        str | None,
+        Option(metavar="NAME,...", help="The further columns to adjust as prices, or none."),
+    ] = None
+    columns: Annotated[
+        list[str] | None,
+        Option(
+            "--column",
+            metavar="FIELD=NAME",
+            help="The column of the date, time, open, high, low, close, volume or symbol.",
+        ),
+    ] = None
+    dayfirst: Annotated[
+        bool | None, Option("--dayfirst/--monthfirst", help="How to read 01/02/2024.")
+    ] = None
+    date_format: Annotated[
+        str | None, Option(metavar="FORMAT", help="A strptime format, such as '%d.%m.%Y %H:%M'.")
+    ] = None
+    decimal: Annotated[str | None, Option(metavar="MARK", help="The decimal mark: . or ,")] = None
+    encoding: Annotated[str | None, Option(help="The text encoding, such as cp1250.")] = None
+
+    def build_keywords(self) -> dict[str, Any]:
+        """Return the keyword arguments that every function that loads prices takes."""
+        return vars(self) | {
+            "columns": parse_assignments("--column", "FIELD=NAME", self.columns) or None,
+            "price_columns": None
+            if self.price_columns is None
+            else _split_names(self.price_columns),
+        }
 
 
-def _parse_reader_options(
-    *,
-    symbol: Symbol = None,
-    adjust: Adjust = True,
-    columns: Columns = None,
-    dayfirst: DayFirst = None,
-    date_format: DateFormat = None,
-    decimal: Decimal = None,
-    encoding: Encoding = None,
-) -> ReaderOptions:
-    keywords = ReaderKeywords(
-        columns=parse_assignments("--column", "FIELD=NAME", columns) or None,
-        dayfirst=dayfirst,
-        decimal=decimal,
-        encoding=encoding,
-        date_format=date_format,
-    )
-    return ReaderOptions(keywords, symbol, adjust)
+def _split_names(text: str) -> list[str]:
+    return [] if text in ("", "none") else [name.strip() for name in text.split(",")]
 
 
-def add_reader_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Replace a command's keyword `reader: ReaderOptions` with the flags that it is made from."""
-    shared = inspect.signature(_parse_reader_options).parameters
-    own = [x for x in inspect.signature(command).parameters.values() if x.name != "reader"]
+def expand_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Return `command` with each dataclass parameter replaced by that class's fields."""
+    groups: dict[str, Callable[..., object]] = {}
+    parameters: list[inspect.Parameter] = []
+    for parameter in inspect.signature(command).parameters.values():
+        if isinstance(group := parameter.annotation, type) and is_dataclass(group):
+            groups[parameter.name] = group
+            parameters += inspect.signature(group).parameters.values()
+        else:
+            parameters.append(parameter)
 
     def run_command(**arguments: object) -> None:
-        parse: Callable[..., ReaderOptions] = _parse_reader_options
-        command(reader=parse(**{name: arguments.pop(name) for name in shared}), **arguments)
+        for name, group in groups.items():
+            fields = inspect.signature(group).parameters
+            arguments[name] = group(**{field: arguments.pop(field) for field in fields})
+        command(**arguments)
 
-    parameters = [*own, *shared.values()]
     run_command.__doc__ = command.__doc__
     run_command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run_command.__annotations__ = {x.name: x.annotation for x in parameters}

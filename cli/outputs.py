@@ -1,59 +1,70 @@
-"""Where `backtest`, `sweep` and `screen` send a result."""
+"""Where a command sends its result: the terminal, JSON, a chart, and CSV files."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Annotated
 
-import pandas as pd
+from typer import Context, Option
 
-from btpinball.analysis.simulation import Progress
-from btpinball.reporting.chart_output import check_chart_path, write_chart
-from btpinball.reporting.data_export import check_export_directory, export_tables, print_json
-from btpinball.reporting.terminal import print_message, show_progress
-lazy from btpinball.reporting.builders.dispatch import Reportable
+from btpinball.cli.messages import MessageLog
+lazy from btpinball.reporting.chart_output import check_chart_path, write_chart
+lazy from btpinball.reporting.csv_output import check_export_directory, export_tables
+lazy from btpinball.reporting.dispatch import Reportable, build_report
+lazy from btpinball.reporting.export import build_export_tables, build_json, print_json
+lazy from btpinball.reporting.specification import Report
+lazy from btpinball.reporting.terminal import print_message, print_report
 
-PROGRESS_STEP_COUNT = 1_000
 
-
-@dataclass(frozen=True)
+@dataclass(kw_only=True)
 class Outputs:
-    """The values of `--json`, `--export`, `--out` and `--force`."""
+    """The output options, which every command has."""
 
-    json: bool
-    export_directory: Path | None
-    chart_path: Path | None
-    force: bool
+    context: Context
+    out: Annotated[
+        Path | None, Option(help="Where to write the chart: .html, .png, .svg or .pdf.")
+    ] = None
+    json: Annotated[bool, Option("--json", help="Print JSON instead of the text.")] = False
+    export: Annotated[
+        Path | None, Option(metavar="DIRECTORY", help="Write the result's tables there as CSV.")
+    ] = None
+    force: Annotated[
+        bool, Option("--force", help="Replace a CSV file whose header row differs.")
+    ] = False
+    input_paths: Sequence[Path] = field(init=False, default=())
 
-    def check_paths(self, table_names: Iterable[str], inputs: Sequence[Path]) -> None:
-        """Refuse a path that cannot be written, before any work."""
-        if self.chart_path is not None:
-            check_chart_path(self.chart_path, inputs)
-        if self.export_directory is not None:
-            directory, force = self.export_directory, self.force
-            check_export_directory(directory, table_names, inputs=inputs, force=force)
+    @property
+    def log(self) -> MessageLog:
+        return self.context.obj  # type: ignore[no-any-return]
 
-    def write_result[Result: Reportable](
-        self,
-        result: Result,
-        print_text: Callable[[Result], None],
-        build_json: Callable[[Result], object],
-        build_tables: Callable[[Result], Mapping[str, pd.DataFrame]],
-    ) -> None:
+    def check_paths(self, inputs: Sequence[Path]) -> None:
+        """Refuse a path that cannot be written, before any work. No output replaces `inputs`."""
+        self.input_paths = inputs
+        if self.out is not None:
+            self.out = check_chart_path(self.out, inputs)
+        if self.export is not None:
+            self.export = check_export_directory(self.export, inputs=inputs)
+
+    def write_result(
+        self, result: Reportable, sources: Sequence[Path], *, stderr: bool = False
+    ) -> Report:
+        """Print `result` and write its files. `stderr` keeps the text out of stdout."""
+        report = build_report(
+            result,
+            source=", ".join(path.name for path in sources),
+            warnings=list(self.log.warnings.values()),
+            format_parameter=self.log.format_parameter,
+        )
         if self.json:
-            print_json(build_json(result))
+            print_json(build_json(result, self.log.format_parameter))
         else:
-            print_text(result)
-        if self.export_directory is not None:
-            paths = export_tables(build_tables(result), self.export_directory, force=self.force)
-            print_message(f"Wrote {', '.join(map(str, paths))}", stderr=self.json)
-        if self.chart_path is not None:
-            write_chart(result, self.chart_path)
-            print_message(f"Wrote {self.chart_path}", stderr=self.json)
-
-
-@contextmanager
-def track_progress(task: str) -> Iterator[Progress]:
-    """Show a progress bar for work whose total only its callback is told."""
-    with show_progress(task, PROGRESS_STEP_COUNT) as set_done_count:
-        yield lambda done_count, total: set_done_count(PROGRESS_STEP_COUNT * done_count // total)
+            print_report(report, stderr=stderr)
+        if self.out is not None:
+            write_chart(report, self.out)
+            print_message(f"Wrote {self.out}", stderr=stderr or self.json)
+        # This comes last, since the header rule can refuse a file only once its table exists.
+        if self.export is not None:
+            tables = build_export_tables(result)
+            paths = export_tables(tables, self.export, inputs=self.input_paths, force=self.force)
+            print_message(f"Wrote {', '.join(map(str, paths))}", stderr=stderr or self.json)
+        return report

@@ -1,142 +1,170 @@
-"""The strategy that `backtest` and `sweep` run: its options, its file and its errors."""
+"""What `backtest` and `sweep` share: the strategy, its parameters and its costs."""
 
-import os
-import sys
-import warnings
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Annotated
-lazy import traceback
+from typing import Annotated, Any
 lazy from ast import literal_eval
-lazy from importlib.util import module_from_spec, spec_from_file_location
 lazy from pkgutil import resolve_name
 
-import typer
 from typer import Argument, Option
 lazy import backtrader as bt
 
-from btpinball.core.errors import BtpinballError, ParameterError
-lazy from btpinball.analysis.results import AccountWarning
-lazy from btpinball.analysis.simulation import check_parameter_names, get_strategy_defaults
+from btpinball.cli.options import End, Start
+from btpinball.cli.user_code import (
+    CodeReference,
+    import_file,
+    parse_code_reference,
+    redirect_stdout_to_stderr,
+    report_user_exceptions,
+)
+from btpinball.core.errors import ParameterError
+lazy from btpinball.analysis.parameters import check_parameter_names, get_strategy_defaults
+lazy from btpinball.cli.paths import resolve_input_path
+lazy from btpinball.reporting.terminal import show_progress
 
 SAMPLE_STRATEGIES = {
-    "calm-trend": "btpinball.strategies.calm_trend:CalmTrend",
-    "squeeze-breakout": "btpinball.strategies.squeeze_breakout:SqueezeBreakout",
-    "miss-side": "btpinball.strategies.miss_side:MissSide",
-    "risk-budget": "btpinball.strategies.risk_budget:RiskBudget",
+    "calm-trend": "CalmTrend",
+    "squeeze-breakout": "SqueezeBreakout",
+    "miss-side": "MissSide",
+    "risk-budget": "RiskBudget",
 }
-STRATEGY_ERROR_STATUS = 1
+PROGRESS_STEP_COUNT = 1_000
 
 Files = Annotated[
     list[Path] | None,
     Argument(
-        help="A price file or a sample's name (goog, ibm). Several, or a directory: a portfolio.",
+        help="Price files, a directory, or a sample: goog or ibm. Several symbols are a portfolio.",
         show_default="goog",
     ),
 ]
-StrategyName = Annotated[
-    str,
-    Option(metavar="NAME", help=f"Your own, as FILE.py:CLASS, or {', '.join(SAMPLE_STRATEGIES)}."),
-]
-Cash = Annotated[float, Option(help="Cash at the start.")]
-Commission = Annotated[float, Option(help="A fraction of each order's value.")]
 
 
-@dataclass(frozen=True)
-class StrategySource:
-    """A sample's name, or a user's file and the class's name in it (empty if it has only one)."""
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The strategy to run, and the conditions of every run."""
 
-    name: str
-    path: Path | None = None
+    strategy: Annotated[
+        str,
+        Option(metavar="NAME", help=f"FILE.py:CLASS, or one of {', '.join(SAMPLE_STRATEGIES)}."),
+    ] = "calm-trend"
+    setup: Annotated[
+        str | None,
+        Option(
+            metavar="FILE.py:FUNCTION",
+            help="A function that is given each run's cerebro, to add a sizer, costs and so on.",
+        ),
+    ] = None
+    cash: Annotated[float, Option(help="Cash at the start.")] = 100_000
+    commission: Annotated[float, Option(help="A fraction of each order's value.")] = 0.001
+    slippage: Annotated[float, Option(help="A fraction of each fill's price.")] = 0.0
+    benchmark: Annotated[
+        Path | None, Option(metavar="FILE", help="Other prices to buy and hold, for comparison.")
+    ] = None
+    start: Start = None
+    end: End = None
 
-    @classmethod
-    def parse_argument(cls, argument: str) -> StrategySource:
-        for name, target in SAMPLE_STRATEGIES.items():
-            if argument.lower().replace("_", "-") in (name, target.partition(":")[2].lower()):
-                return cls(name)
-        file, name = (argument, "") if argument.endswith(".py") else argument.rpartition(":")[::2]
-        if not file.endswith(".py"):
-            raise ParameterError(
-                f"there is no strategy {argument!r}: choose from {', '.join(SAMPLE_STRATEGIES)}, "
-                "or name your own as FILE.py:CLASS"
-            )
-        if not (path := Path(file).expanduser()).is_file():
-            raise ParameterError(f"there is no strategy file {file}")
-        return cls(name, path.resolve())
+    @cached_property
+    def strategy_reference(self) -> CodeReference | None:
+        """The user's file and class, or None if `strategy` is not a file."""
+        return parse_code_reference(self.strategy)
+
+    @cached_property
+    def setup_reference(self) -> CodeReference | None:
+        if self.setup is None:
+            return None
+        if (reference := parse_code_reference(self.setup)) is None or not reference.name:
+            raise ParameterError(f"--setup takes FILE.py:FUNCTION, got {self.setup!r}")
+        return reference
+
+    @property
+    def user_paths(self) -> list[Path]:
+        return [x.path for x in (self.strategy_reference, self.setup_reference) if x is not None]
+
+    @property
+    def benchmark_paths(self) -> list[Path]:
+        return [] if self.benchmark is None else [resolve_input_path(self.benchmark)]
 
     @property
     def label(self) -> str:
         """The strategy's part of the default chart name."""
-        return self.name if self.name or self.path is None else self.path.stem
+        if (reference := self.strategy_reference) is None:
+            return _find_sample_name(self.strategy)
+        return reference.name or reference.path.stem
 
-    def load_class(self) -> type[bt.Strategy]:
-        """Import the class. A user's file may import the modules beside it, as a script may."""
-        if self.path is None:
-            return resolve_name(SAMPLE_STRATEGIES[self.name])  # type: ignore[no-any-return]
-        # The suffix keeps a file such as signal.py from replacing the module of that name.
-        spec = spec_from_file_location(f"{self.path.stem.replace('.', '_')}_strategy", self.path)
-        assert spec is not None and spec.loader is not None  # noqa: PT018
-        module = sys.modules[spec.name] = module_from_spec(spec)
-        sys.path.append(str(self.path.parent))
-        spec.loader.exec_module(module)
-        classes = {
-            name: value
-            for name, value in vars(module).items()
-            if isinstance(value, type) and issubclass(value, bt.Strategy)
-        }
-        own_names = [name for name, value in classes.items() if value.__module__ == spec.name]
-        name = own_names[0] if len(own_names) == 1 and not self.name else self.name
-        if name not in classes:
-            problem = f"has no strategy {name!r}" if name else "needs a class's name after a colon"
-            raise ParameterError(
-                f"{self.path.name} {problem}. Its subclasses of bt.Strategy are: "
-                f"{', '.join(own_names) or 'none'}"
-            )
-        return classes[name]
+    def load_strategy(self) -> type[bt.Strategy]:
+        if self.strategy_reference is not None:
+            return _import_strategy(self.strategy_reference)
+        class_name = SAMPLE_STRATEGIES[_find_sample_name(self.strategy)]
+        return resolve_name(f"btpinball:{class_name}")  # type: ignore[no-any-return]
 
     @contextmanager
-    def supervise_run(self, *, json: bool) -> Iterator[None]:
-        """Show the traceback of an error in a user's strategy, and keep its prints out of JSON."""
+    def prepare_run(self, task: str, *, json: bool) -> Iterator[dict[str, Any]]:
+        """Yield a runner's keyword arguments, and report the exceptions of the user's code."""
         with ExitStack() as stack:
-            stack.enter_context(warnings.catch_warnings(action="ignore", category=AccountWarning))
-            if json and self.path is not None:
-                stack.enter_context(_redirect_stdout_to_stderr())
-            try:
-                yield
-            except Exception as error:
-                frame = error.__traceback__
-                while frame and frame.tb_frame.f_code.co_filename != str(self.path):
-                    frame = frame.tb_next
-                if self.path is None or (frame is None and isinstance(error, BtpinballError)):
-                    raise
-                if frame is None and not isinstance(error, SyntaxError):
-                    frame = error.__traceback__
-                traceback.print_exception(type(error), error, frame)
-                raise typer.Exit(STRATEGY_ERROR_STATUS) from None
+            if json and self.user_paths:  # What the user's code prints must not enter the JSON.
+                stack.enter_context(redirect_stdout_to_stderr())
+            stack.enter_context(report_user_exceptions(self.user_paths))
+            set_count = stack.enter_context(show_progress(task, PROGRESS_STEP_COUNT))
+            yield {
+                "setup": self.setup_reference and _import_setup(self.setup_reference),
+                "cash": self.cash,
+                "commission": self.commission,
+                "slippage": self.slippage,
+                "benchmark": self.benchmark_paths or None,
+                "start": self.start,
+                "end": self.end,
+                "progress": lambda count, total: set_count(PROGRESS_STEP_COUNT * count // total),
+            }
 
 
-@contextmanager
-def _redirect_stdout_to_stderr() -> Iterator[None]:
-    """Redirect the file descriptor too, since the workers inherit it."""
-    saved_descriptor = os.dup(1)
-    os.dup2(2, 1)
-    try:
-        with redirect_stdout(sys.stderr):
-            yield
-    finally:
-        os.dup2(saved_descriptor, 1)
-        os.close(saved_descriptor)
+def _find_sample_name(argument: str) -> str:
+    for name, class_name in SAMPLE_STRATEGIES.items():
+        if argument.lower().replace("_", "-") in (name, class_name.lower()):
+            return name
+    raise ParameterError(
+        f"there is no strategy {argument!r}: choose from {', '.join(SAMPLE_STRATEGIES)}, "
+        "or name your own as FILE.py:CLASS"
+    )
+
+
+def _import_strategy(reference: CodeReference) -> type[bt.Strategy]:
+    """Return the named class or, with no name, the only strategy that the file defines."""
+    module = import_file(reference.path)
+    classes = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, bt.Strategy)
+    }
+    own_names = [name for name, value in classes.items() if value.__module__ == module.__name__]
+    name = reference.name or (own_names[0] if len(own_names) == 1 else "")
+    if name not in classes:
+        problem = f"has no strategy {name!r}" if name else "needs a class's name after a colon"
+        raise ParameterError(
+            f"{reference.path.name} {problem}. Its subclasses of bt.Strategy are: "
+            f"{', '.join(own_names) or 'none'}"
+        )
+    return classes[name]
+
+
+def _import_setup(reference: CodeReference) -> Callable[[bt.Cerebro], object]:
+    function = getattr(import_file(reference.path), reference.name, None)
+    if not callable(function):
+        raise ParameterError(f"{reference.path.name} has no function {reference.name!r}")
+    return function  # type: ignore[no-any-return]
 
 
 def parse_parameter_value(strategy: type[bt.Strategy], name: str, text: str) -> object:
     """Read `text` as the type of the parameter's default, or else as a Python literal or text."""
     check_parameter_names(strategy, [name])
-    default, text = get_strategy_defaults(strategy)[name], text.strip()
+    default, text = get_strategy_defaults(strategy).get(name), text.strip()
     if isinstance(default, str):
         return text
     if isinstance(default, int | float) and not isinstance(default, bool):
+        with suppress(ValueError):
+            return int(text)  # A float would round an integer above 2**53.
         try:
             number = float(text)
         except ValueError:
