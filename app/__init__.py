@@ -19,7 +19,7 @@ lazy from btpinball.core.errors import (
     ParameterError,
 )
 lazy from btpinball.data.reader import read_prices, read_symbols
-lazy from btpinball.data.samples import load_sample
+lazy from btpinball.data.samples import get_sample_path, load_sample
 lazy from btpinball.engine.cerebro import Cerebro
 lazy from btpinball.engine.feed import price_feed
 lazy from btpinball.engine.recording import get_equity, get_exposure, get_orders, get_trades
@@ -92,6 +92,7 @@ __all__ = [
     "get_equity",
     "get_exposure",
     "get_orders",
+    "get_sample_path",
     "get_trades",
     "load_sample",
     "pinball_loss",
