@@ -33,7 +33,7 @@ def run_score_command(
             "--forecast",
             metavar=COLUMN_FORM,
             help="A forecast to judge. Repeat it for several. Append :MODEL to name its model.",
-            show_default="columns such as q05 or ETS-lo-90, or else built-in",
+            show_default="columns such as q05 or ETS-lo-90; built-in for a price file",
         ),
     ] = None,
     shortfalls: Annotated[
@@ -75,6 +75,16 @@ def run_score_command(
         bool, Option("--negate", help="Change the sign of forecasts written as positive losses.")
     ] = False,
     relative: Relative = False,
+    returns: Annotated[
+        bool | None,
+        Option(
+            help="Whether the actual is a return, and not a level such as a price.",
+            show_default="by its name",
+        ),
+    ] = None,
+    scale: Annotated[
+        bool, Option(help="Rank models on each series' scaled loss, so that all weigh alike.")
+    ] = True,
     recalibrate: Annotated[
         bool, Option("--recalibrate", help="Also score each model after online recalibration.")
     ] = False,
@@ -98,6 +108,8 @@ def run_score_command(
             by=by,
             baseline=parse_baseline(baseline or []),
             relative=relative,
+            returns=returns,
+            scale=scale,
             lag=lag,
             baseline_lag=baseline_lag,
             negate=negate,
