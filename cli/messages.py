@@ -26,6 +26,8 @@ class MessageLog:
                 return option.secondary_opts[0]
             case None | True:
                 return flag
+            case Mapping() as items if all(isinstance(key, float) for key in items):
+                return " ".join(f"{flag} COLUMN={quantile:g}" for quantile in items)
             case Mapping() as items:
                 return " ".join(
                     f"{flag} {key}={'NAME' if value is ... else value}"

@@ -12,7 +12,7 @@ lazy from btpinball.reporting.chart_output import check_chart_path, write_chart
 lazy from btpinball.reporting.csv_output import check_export_directory, export_tables
 lazy from btpinball.reporting.dispatch import Reportable, build_report
 lazy from btpinball.reporting.export import build_export_tables, build_json, print_json
-lazy from btpinball.reporting.specification import Report
+lazy from btpinball.reporting.model import Report
 lazy from btpinball.reporting.terminal import print_message, print_report
 
 

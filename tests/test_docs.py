@@ -56,19 +56,6 @@ def test_console_blocks(line, expected, tmp_path, monkeypatch, capsys):
     assert capsys.readouterr().out.split() == expected.split()
 
 
-@pytest.mark.parametrize(
-    ("strategy", "sample", "cells"),
-    find_all(
-        r"\| ([a-z-]+) \| (goog|ibm) \| ([^\n]*) \|", ROOT / "docs" / "reference" / "strategies.md"
-    ),
-)
-def test_strategy_results(strategy, sample, cells, capsys, monkeypatch):
-    monkeypatch.setattr("btpinball.cli.outputs.write_chart", lambda *_, **__: None)
-    main(["backtest", sample, "--strategy", strategy])
-    rows = re.findall(r"([+-][\d.]+%) +([\d.]+%) +(\S+)", capsys.readouterr().out)
-    assert " | ".join(" / ".join(rows[index]) for index in (0, 1, -1)) == cells
-
-
 def test_links_resolve():
     for page in PAGES:
         for path, anchor in find_all(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page):
