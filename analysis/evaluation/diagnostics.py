@@ -5,11 +5,11 @@ from typing import Literal
 
 import numpy as np
 
-from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import Message, Parameter
 from btpinball.scoring.evaluation.baseline import has_price_levels
 from btpinball.scoring.evaluation.panel import Integers
 from btpinball.scoring.evaluation.table import (
+    Forecast,
     ForecastsByQuantile,
     ForecastTable,
     compute_center,
@@ -28,6 +28,7 @@ type Mistake = tuple[Kind, Message]
 # A poor forecast in the right units is not this many times larger or smaller than every actual.
 MIN_UNIT_RATIO = 10
 TAIL_SHARE = 0.25
+MAX_SAMPLED_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ def diagnose_forecasts(table: ForecastTable) -> list[Diagnostic]:
     for model, quantile, forecast in [*table.iterate_forecasts(), *baselines]:
         mistakes = []
         forecasts = table.baselines if model is None else table.forecasts[model]
-        if forecast.is_external and (mistake := _examine_values(table, forecast.values, quantile)):
+        if forecast.is_external and (mistake := _examine_values(table, forecast, quantile)):
             mistakes.append(mistake)
         elif forecast.is_external and _has_look_ahead(table, forecasts, quantile, is_level):
             mistakes.append(("look_ahead", _describe_look_ahead(table.panel.horizons, not model)))
@@ -92,14 +93,15 @@ def diagnose_forecasts(table: ForecastTable) -> list[Diagnostic]:
     return diagnostics
 
 
-def _examine_values(table: ForecastTable, forecast: FloatArray, quantile: float) -> Mistake | None:
+def _examine_values(table: ForecastTable, forecast: Forecast, quantile: float) -> Mistake | None:
     """Return the most fundamental mistake in the units or the sign of `forecast`, if any."""
-    is_scored = np.isfinite(table.actual + forecast)
-    actual, predicted = table.actual[is_scored], forecast[is_scored]
+    rows = np.arange(0, len(table.actual), len(table.actual) // MAX_SAMPLED_ROWS + 1)
+    rows = rows[np.isfinite(table.actual[rows] + forecast.get_rows(rows))]
+    actual, predicted = table.actual[rows], forecast.get_rows(rows)
     if len(actual) < MIN_SERIES_LENGTH:
         return None
     if table.factors is not None:
-        unscaled_error = np.abs(actual - predicted / table.factors[is_scored]).mean()
+        unscaled_error = np.abs(actual - predicted / table.factors[rows]).mean()
         if 2 * unscaled_error < np.abs(actual - predicted).mean():
             return "adjustment", Message(
                 t"follows the adjusted close, and is read as a forecast of the traded price: put "
@@ -141,8 +143,8 @@ def _has_look_ahead(
 ) -> bool:
     panel, forecast = table.panel, forecasts[quantile]
     # A change between two horizons says nothing of timing, so only the shortest is examined.
-    is_examined = table.find_scored_rows(forecast) & (panel.horizons == panel.horizons.min())
-    rows = np.flatnonzero(is_examined)[-MAX_EXAMINED_ROWS:]
+    rows = np.flatnonzero(panel.horizons == panel.horizons.min())[-MAX_SAMPLED_ROWS:]
+    rows = rows[np.isfinite(table.actual[rows] + forecast.get_rows(rows))][-MAX_EXAMINED_ROWS:]
     if len(rows) < MIN_SERIES_LENGTH:
         return False
     actual = table.actual[rows]

@@ -11,7 +11,7 @@ from btpinball.core.columns import (
     format_names,
     match_name,
     match_roles,
-    normalize_heading,
+    normalize_name,
 )
 from btpinball.core.errors import DataError, Parameter
 from btpinball.core.frames import find_row_labels
@@ -73,7 +73,7 @@ def _is_one_dated_series(frame: pd.DataFrame) -> bool:
 
 
 def is_target_name(name: Hashable) -> bool:
-    return normalize_heading(str(name)) in TARGET_NAMES
+    return normalize_name(str(name)) in TARGET_NAMES
 
 
 def _find_default_actual(names: Sequence[Hashable]) -> Hashable | None:

@@ -78,7 +78,9 @@ class EvaluationResult:
     _overall_evaluator: Evaluator = field(kw_only=True)
 
     def __repr__(self) -> str:
-        return "\n".join([*self.summary, *map(str, self.diagnostics)])
+        # A model's quantiles often share one mistake, which is shown once.
+        mistakes = {(x.model, x.kind): str(x) for x in reversed(self.diagnostics)}
+        return "\n".join([*self.summary, *reversed(mistakes.values())])
 
     @property
     def row_count(self) -> int:
@@ -193,7 +195,7 @@ class EvaluationResult:
 
         Each has a subject, a message and a severity: "good", "neutral", "caution" or "bad".
         """
-        notes = [Finding("", self._note)] if self._note else []
+        notes = [Finding("", self._note)] if self._note and not self._table.missing_horizons else []
         has_few_cutoffs = self._overall_evaluator.grouping.is_compared_by_series.any()
         ranking = describe_ranking(self.ranking, self.is_scaled, has_few_cutoffs)
         return [self._recommendation[1], *ranking, *self._model_findings.values(), *notes]

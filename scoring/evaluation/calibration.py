@@ -19,8 +19,9 @@ lazy from btpinball.scoring.kernels.evaluation import HISTORY_COUNT
 SIGNIFICANCE_LEVEL = 0.05
 # With fewer independent breaches, expected or observed, a test gives no p-value.
 MIN_BREACH_COUNT = 5
-# Kupiec's chi-square approximation exceeds its error rate on fewer independent rows.
-MIN_KUPIEC_ROW_COUNT = 25
+# Kupiec's approximation exceeds its error rate with fewer rows or, if they are dependent, with fewer
+# independent breaches expected. The exact test then replaces it.
+MIN_KUPIEC_ROW_COUNT, MIN_KUPIEC_BREACH_COUNT = 25, 10
 # The standard deviation of the logarithm of the volatility that all series share in one block.
 COMMON_VOLATILITY_SHIFT = 0.3
 # A forecast is on target only if the test would reject this multiple of the odds of a breach.
@@ -34,6 +35,7 @@ def _compute_p(z_scores: FloatArray, degrees: FloatArray) -> FloatArray:
     return np.asarray(2 * stdtr(degrees, -np.abs(z_scores)))
 
 
+@np.errstate(all="ignore")
 def _compute_shift_p(scales: FloatArray, block_count: FloatArray) -> FloatArray:
     """Return the chance that common volatility alone is as far as `scales` from its usual level."""
     z_scores = np.abs(np.log(scales)) * np.sqrt(block_count) / COMMON_VOLATILITY_SHIFT
@@ -68,7 +70,8 @@ class CoverageTest:
         gain = _compute_log_likelihood(hits, row_count)
         gain -= _compute_log_likelihood(hits, row_count, self.rate)
         z_scores = np.sqrt(np.maximum(2 * gain, 0) / effect)
-        if (is_short := row_count / effect < MIN_KUPIEC_ROW_COUNT).any():
+        has_few_breaches = row_count * self.rate / effect < MIN_KUPIEC_BREACH_COUNT
+        if (is_short := (row_count < MIN_KUPIEC_ROW_COUNT) | (effect > 1) & has_few_breaches).any():
             z_scores = np.where(is_short, self._compute_binomial_z_scores(hits), z_scores)
         return self._convert_to_p(z_scores, hits)
 

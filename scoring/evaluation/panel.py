@@ -62,7 +62,11 @@ class Panel:
     @cached_property
     def links(self) -> Codes:
         """For each row, its sequence's latest row whose outcome is known at its origin, or -1."""
-        return self.link_rows(np.arange(len(self), dtype=np.int32), self.series_codes)
+        if self.horizons.max(initial=1) > 1:
+            return self.link_rows(np.arange(len(self), dtype=np.int32), self.series_codes)
+        links = np.arange(-1, len(self) - 1, dtype=np.int32)
+        links[self.sequence_starts[:-1]] = -1
+        return links
 
     @cached_property
     def nearest_rows(self) -> NDArray[np.intp]:
@@ -91,8 +95,8 @@ class Panel:
         starts = self.repeat_by_sequence(self.sequence_starts[:-1])
         return np.where(sources >= starts, values.take(sources, mode="clip"), np.nan)
 
-    def select_rows(self, rows: RowSelection) -> Self:
-        arrays: dict[str, Any] = {name: getattr(self, name)[rows] for name in _ROW_ARRAY_NAMES}
+    def select_rows(self, rows: NDArray[np.intp]) -> Self:
+        arrays = {name: getattr(self, name).take(rows) for name in _ROW_ARRAY_NAMES}
         return replace(self, **arrays)
 
 

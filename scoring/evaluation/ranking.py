@@ -25,8 +25,9 @@ def score_and_rank_models(evaluator: Evaluator) -> tuple[pd.DataFrame, pd.DataFr
     losses = np.full((len(models), len(table.panel)), 0.0 if quantile_count else np.nan)
     scores = {m: evaluator.score_model(m, x) for m, x in zip(models, losses, strict=True)}
     is_missing = np.isnan(losses).any(axis=0)
-    losses[:, is_missing] = 0
-    bar_count = len(is_missing) - np.count_nonzero(is_missing)
+    missing_rows = np.flatnonzero(is_missing)
+    losses[:, missing_rows] = 0
+    bar_count = len(is_missing) - len(missing_rows)
     means = losses.sum(axis=1) / (bar_count * quantile_count)
     if table.ranking_scales is not None:
         losses /= table.ranking_scales
@@ -34,13 +35,14 @@ def score_and_rank_models(evaluator: Evaluator) -> tuple[pd.DataFrame, pd.DataFr
 
     win_shares = p_values = np.full(len(models), np.nan)
     if len(models) > 1 and bar_count:
-        series_starts = np.flatnonzero(np.diff(table.panel.series_codes, prepend=-1))
+        starts = table.panel.sequence_starts[:-1]
+        series_starts = starts[np.diff(table.panel.series_codes[starts], prepend=-1) > 0]
         has_rows = np.logical_or.reduceat(~is_missing, series_starts)
         if np.count_nonzero(has_rows) > 1:
             totals = np.add.reduceat(losses, series_starts, axis=1)[:, has_rows]
             is_winner = totals == totals.min(axis=0)
             win_shares = (is_winner / is_winner.sum(axis=0)).mean(axis=1)
-        losses[:, is_missing] = np.nan
+        losses[:, missing_rows] = np.nan
         p_values = _test_models(evaluator, scores, losses, bar_count, int(scaled.argmin()))
     is_best = np.arange(len(models)) == np.argsort(scaled.to_numpy(), kind="stable")[0]
     standings = np.select(

@@ -194,7 +194,7 @@ class ForecastTable:
             return None if values is None else values[rows]
 
         return type(self)(
-            self.panel.select_rows(rows),
+            self.panel.select_rows(np.flatnonzero(rows)),
             self.actual[rows],
             {model: select(x) for model, x in self.forecasts.items()},
             select(self.baselines),

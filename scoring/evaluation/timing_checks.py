@@ -18,8 +18,9 @@ MAX_LAG = 260
 MIN_Z_SCORE, MIN_RESPONSE_Z_SCORE = 4.5, 2.5
 
 # The errors of a two-bar forecast have an autocorrelation of 0.5, and those of a long path near 1.
-MIN_OVERLAP_CORRELATION, MIN_PATH_CORRELATION = 0.25, 0.75
-MIN_RESPONSE_CORRELATION = 0.12
+MIN_PERSISTENCE, MIN_PATH_PERSISTENCE = 0.35, 0.75
+MIN_OVERLAP_CORRELATION = 0.25  # halfway between 0 and the -0.5 of a change in overlapping errors
+MIN_RESPONSE_CORRELATION, MIN_CORRECTION_CORRELATION = 0.12, 0.3
 MAX_RESTART_RATIO = 0.8  # an interval that narrows to this ratio starts another window
 MIN_WIDENING_SHARE, MIN_WIDENING_STEP_COUNT = 0.95, 8
 
@@ -45,7 +46,7 @@ def describe_missing_horizon(
     step_count = np.count_nonzero(is_continued)
     is_widening = step_count >= MIN_WIDENING_STEP_COUNT
     is_widening &= np.count_nonzero(growth > 1 + 1e-9) >= MIN_WIDENING_SHARE * step_count
-    if not (is_widening or persistence > MIN_OVERLAP_CORRELATION):
+    if not (is_widening or persistence > MIN_PERSISTENCE):
         return None
 
     error_changes = _compute_changes(errors, series_codes)
@@ -56,18 +57,20 @@ def describe_missing_horizon(
             t"{Parameter('horizon', horizon)}, or {Parameter('horizon', 1)} if it is for one bar."
         )
     # The changes of errors that accumulate are uncorrelated. Those of other errors give -0.5.
-    is_persistent = persistence > MIN_PATH_CORRELATION or (
-        persistence > MIN_OVERLAP_CORRELATION and correlations[1] > -MIN_OVERLAP_CORRELATION
+    is_persistent = persistence > MIN_PATH_PERSISTENCE or (
+        persistence > MIN_PERSISTENCE and correlations[1] > -MIN_OVERLAP_CORRELATION
     )
     # A one-bar forecast responds to the previous outcome, and a path from one origin does not. One
     # that has seen its own bar has a negative correlation with the previous change of the error.
-    responses = _compute_changes(_compute_changes(center, series_codes), series_codes)
-    responses[growth <= MAX_RESTART_RATIO] = np.nan
+    changes = np.where(growth <= MAX_RESTART_RATIO, np.nan, _compute_changes(center, series_codes))
+    responses = _compute_changes(changes, series_codes)
     is_responsive = any(
         _is_correlated(responses, shift_values(x), MIN_RESPONSE_CORRELATION, MIN_RESPONSE_Z_SCORE)
         for x in (_compute_changes(actual, series_codes), -error_changes)
     )
-    if is_responsive or not (is_widening or is_persistent):
+    # A slow forecast responds little to one outcome, but keeps moving toward the actual.
+    is_correcting = _is_correlated(changes, shift_values(errors), MIN_CORRECTION_CORRELATION)
+    if is_responsive or not (is_widening or (is_persistent and not is_correcting)):
         return None
     return Message(
         t"{'widens' if is_widening else 'accumulates errors'} as a forecast of several steps from "

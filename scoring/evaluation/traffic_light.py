@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from btpinball.core.adjustment import MIN_SPLIT_STEP
 from btpinball.scoring.evaluation.table import ForecastTable
 
 BASEL_QUANTILES = (0.01, 0.99)
@@ -18,14 +19,16 @@ def compute_traffic_lights(table: ForecastTable) -> pd.DataFrame:
 
     An exception is a breach, or a bar after the first forecast that has an outcome and no forecast.
     """
-    panel, records = table.panel, []
+    panel, records, has_outcome = table.panel, [], ~np.isnan(table.actual)
+    if table.factors is not None:  # a forecast that spans a split was dropped, and is not missing
+        has_outcome[1:] &= np.abs(np.diff(np.log(table.factors))) <= MIN_SPLIT_STEP
     for model, quantile, forecast in table.iterate_forecasts():
         if quantile not in BASEL_QUANTILES or model in table.missing_horizons:
             continue
         is_breach, is_missing = table.find_breaches(forecast, quantile), np.isnan(forecast.values)
         for sequence in panel.iterate_sequences():
             has_started = np.logical_or.accumulate(~is_missing[sequence])
-            rows = sequence.start + np.flatnonzero(has_started & ~np.isnan(table.actual[sequence]))
+            rows = sequence.start + np.flatnonzero(has_started & has_outcome[sequence])
             if panel.horizons[sequence.start] > 1 or len(rows) < BASEL_BAR_COUNT:
                 continue
             totals = np.r_[0, np.cumsum(is_breach[rows] | is_missing[rows])]

@@ -57,6 +57,7 @@ def test_the_same_table_as_the_function(mode, stop_at):
     assert_matches_scorecard(strategy.analyzers.scorecard.get_analysis(), BARS[:stop_at])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["fork", "spawn"])
 def test_optstrategy(method, monkeypatch):
     cerebro = bt.Cerebro()
@@ -68,22 +69,22 @@ def test_optstrategy(method, monkeypatch):
 
 
 class ScoreEarlierClose(bt.Strategy):
-    params = (("horizon", 1),)
+    params = (("options", {}),)
 
     def __init__(self):
-        QuantileLoss(predicted=self.data.close(-3), quantile=0.5, horizon=self.p.horizon)
+        QuantileLoss(predicted=self.data.close(-3), quantile=0.5, **self.p.options)
 
 
 def test_overlap_needs_the_horizon():
-    def get_p_value(horizon):
+    def get_p_value(**options):
         bars = generate_bars(1000)
-        strategy = run_strategy(ScoreEarlierClose, bars, prepare=add_analyzer, horizon=horizon)
+        strategy = run_strategy(ScoreEarlierClose, bars, prepare=add_analyzer, options=options)
         (table,) = strategy.analyzers.scorecard.get_analysis().values()
         return table["kupiec_p"].item()
 
     with pytest.warns(BtpinballWarning, match="horizon=3"):
-        assert np.isnan(get_p_value(1))
-    assert 0 < get_p_value(3) <= 1
+        assert np.isnan(get_p_value())
+    assert get_p_value(horizon=1) < get_p_value(horizon=3) <= 1
 
 
 class TwoLosses(bt.Strategy):
@@ -129,7 +130,7 @@ def test_crossing_counts_every_forecast_but_the_open(capsys):
             QuantileLoss()
             QuantileLoss(predicted=self.data.high(-1), quantile=0.9)
             QuantileLoss(predicted=self.data.low, quantile=0.1)
-            QuantileLoss(predicted=self.data.low(-2), quantile=0.1)
+            QuantileLoss(predicted=self.data.low(-2), quantile=0.1, horizon=1)
 
     strategy = run_strategy(FourLosses, price_feed(BARS, name="A"), BARS, prepare=add_analyzer)
     analysis = strategy.analyzers.scorecard.get_analysis()

@@ -2,12 +2,11 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from arch.covariance.kernel import Bartlett
 from scipy import stats
 from sklearn.metrics import mean_pinball_loss
 
-from btpinball import BtpinballWarning, load_sample, pinball_loss, scorecard
-from btpinball.core.frames import MultipleSeriesError, TimeOrderError
+from btpinball import BtpinballWarning, evaluate_forecasts, load_sample, pinball_loss, scorecard
+from btpinball.core.errors import MultipleSeriesError
 from support import assert_close
 
 CLOSES = load_sample("ibm").close
@@ -16,7 +15,7 @@ BAND = {0.05: PREVIOUS * 0.975, 0.95: PREVIOUS * 1.025}
 BASELINE = {0.05: PREVIOUS - 2.6, 0.95: PREVIOUS + 2.6}
 
 
-def test_the_table_matches_scikit_learn_and_arch():
+def test_the_table_matches_scikit_learn_and_scipy():
     table = scorecard(ACTUAL, BAND, baseline=BASELINE)
     names = "bars absent loss coverage kupiec_p christoffersen_p crossed skill dm_p skill_bars"
     assert (table.index.name, list(table)) == ("quantile", names.split())
@@ -26,13 +25,8 @@ def test_the_table_matches_scikit_learn_and_arch():
         )
         differences = pinball_loss(ACTUAL, BAND[quantile], quantile)
         differences -= pinball_loss(ACTUAL, BASELINE[quantile], quantile)
-        # These differences are persistent, so the variance takes 6.5 * sqrt(3269) bars.
-        share = 371 / 3269
-        variance = Bartlett(differences.to_numpy(), bandwidth=370).cov.long_run.item()
-        standard_error = (variance / (1 - share + share**2 / 3) / 3269) ** 0.5
-        assert row.dm_p == pytest.approx(
-            2 * stats.t.sf(abs(differences.mean()) / standard_error, 1.5 / share)
-        )
+        totals = differences.groupby(np.arange(3269) * 16 // 3269).sum()
+        assert row.dm_p == pytest.approx(stats.ttest_1samp(totals, 0).pvalue)
         assert row.loss == pytest.approx(loss, rel=1e-12)
         assert row.skill == pytest.approx(1 - loss / other, rel=1e-9)
         assert row.coverage == ACTUAL.lt(BAND[quantile]).mean()
@@ -48,7 +42,7 @@ def test_overlap_with_no_horizon_gives_a_warning_and_no_p_values():
         assert table.filter(like="_p").notna().all(axis=None)
 
 
-def test_absent_bars_are_left_out_and_skill_uses_shared_bars():
+def test_missing_bars_are_left_out_and_skill_uses_shared_bars():
     low, baseline = BAND[0.05].copy(), BASELINE[0.05].copy()
     low.iloc[100:150], baseline.iloc[:120] = np.nan, np.nan
     table = scorecard(ACTUAL, {0.05: low, 0.95: BAND[0.95]}, baseline={1 - 0.95: baseline})
@@ -87,13 +81,37 @@ def test_each_segment_is_the_scorecard_of_its_bars():
 
 
 def test_many_segments_and_empty_ones():
-    table = scorecard([None, *range(1, 600)], {0.5: 0}, by=np.arange(600)[::-1])
+    table = scorecard([None, *range(1, 600)], {0.5: 0}, by=np.arange(600)[::-1], horizon=1)
     assert_close(table.loss, [*np.arange(599, 0, -1) / 2, np.nan])
 
 
-def test_relative_divides_by_the_previous_actual():
-    row = scorecard([-4, 2, 0, 9], {0.5: 0}, baseline={0.5: 1}, relative=True).iloc[0]
-    assert row[["bars", "absent", "loss", "skill"]].tolist() == pytest.approx([2, 2, 0.125, 1 / 3])
+@pytest.mark.parametrize(("horizon", "divisors"), [(1, [3, 4, 2, 2]), (2, [3, 3, 4, 2])])
+def test_relative_divides_by_the_last_nonzero_actual_known_or_else_the_forecast(horizon, divisors):
+    row = scorecard([-4, 2, 0, 9], {0.5: 3}, relative=True, horizon=horizon).iloc[0]
+    assert (row.bars, row.loss) == pytest.approx(
+        (4, np.mean(np.divide([3.5, 0.5, 1.5, 3], divisors)))
+    )
+
+
+def test_a_path_from_one_origin_is_treated_as_evaluate_forecasts_treats_it():
+    steps = np.arange(1, 201)
+    table = pd.DataFrame({"y": np.random.default_rng(0).normal(size=200).cumsum(), "step": steps})
+    table = table.assign(q10=-1.28 * steps**0.5, q90=1.28 * steps**0.5)
+    forecasts = {0.1: table.q10, 0.9: table.q90}
+    with pytest.warns(BtpinballWarning, match="widens"):
+        scores = scorecard(table.y, forecasts)
+    assert_close(scores, evaluate_forecasts(table).scores[list(scores)])
+    scores = scorecard(table.y, forecasts, horizon=table.step)
+    assert_close(scores, evaluate_forecasts(table, horizon="step").scores[list(scores)])
+
+
+def test_the_cutoff_level_of_an_index_gives_the_horizon():
+    keys = pd.MultiIndex.from_product([list("ab"), range(0, 300, 3), [1, 2, 3]])
+    table = keys.to_frame(index=False, name=["unique_id", "cutoff", "step"])
+    table = table.assign(ds=table.cutoff + table.step, q10=-1.28)
+    table["y"] = np.random.default_rng(0).normal(size=200).repeat(3)
+    scores = scorecard(table.set_index(["unique_id", "ds", "cutoff"]).y, {0.1: -1.28})
+    assert_close(scores, evaluate_forecasts(table).scores[list(scores)])
 
 
 @pytest.mark.parametrize(
@@ -128,22 +146,15 @@ def test_row_order_does_not_matter():
     pd.testing.assert_frame_equal(table, scorecard(ACTUAL, BAND, relative=True))
 
 
-def test_relative_loss_refuses_reversed_rows_that_cannot_be_sorted():
-    actual = pd.Series([3.0, 2.0, 1.0], pd.Index([20200103, 20200102, 20200101], name="date"))
-    with pytest.raises(TimeOrderError):
-        scorecard(actual, {0.5: 0}, relative=True)
-
-
 def test_relative_loss_never_divides_by_another_series():
     actual, forecasts, labels = [10, 1000] * 3, {0.5: [9, 900] * 3}, ["a", "b"] * 3
     with pytest.raises(MultipleSeriesError, match="series="):
         scorecard(actual, forecasts, by=labels, relative=True)
     table = scorecard(actual, forecasts, by=labels, series=labels, relative=True)
-    assert table["loss"].tolist() == pytest.approx([0.05, 0.05])
+    assert table["loss"].tolist() == pytest.approx([(0.5 / 9 + 0.05 + 0.05) / 3] * 2)
     stacked = pd.Series(actual, pd.date_range("2020", periods=3).repeat(2))
-    pd.testing.assert_frame_equal(scorecard(stacked, forecasts, by=labels, relative=True), table)
-    with pytest.raises(MultipleSeriesError):
-        scorecard(stacked, forecasts, relative=True)
+    with pytest.raises(MultipleSeriesError, match="series="):
+        scorecard(stacked, forecasts, by=labels)
 
 
 def test_polars_input():

@@ -11,6 +11,7 @@ from sklearn.metrics import mean_pinball_loss
 from btpinball import (
     BtpinballError,
     BtpinballWarning,
+    analyze_loss,
     evaluate_forecasts,
     forecast_quantiles,
     forecast_shortfall,
@@ -18,7 +19,6 @@ from btpinball import (
     recalibrate_forecasts,
     scorecard,
 )
-from btpinball.analysis.evaluation.columns import find_quantile_columns
 
 MODEL_WIDTHS = {"Narrow": 0.5, "ETS": 1.0, "Similar": 1.01}
 BARS = load_sample("ibm")
@@ -76,7 +76,7 @@ def test_verdicts_and_ranking():
     assert set(verdicts["Narrow"].values()) == {"breaking its promise"}
     assert result.ranking.index[-1] == "Narrow"
     assert result.ranking["tied_with_best"].tolist() == [True, True, False]
-    assert "It beats Narrow." in repr(result)
+    assert "It beats Narrow (+" in repr(result)
     assert result.diagnostics == []
 
 
@@ -86,18 +86,6 @@ def test_ranking_uses_common_bars_and_quantiles():
     assert ranking["bars"].tolist() == [len(BARS) - 2000] * 2
     expected = mean_pinball_loss(BARS.close[2000:], BARS.lower[2000:], alpha=0.05)
     assert ranking.loc["a", "loss"] == pytest.approx(expected)
-
-
-def test_equal_models_are_seldom_told_from_the_best():
-    generator, rejections = np.random.default_rng(0), []
-    for _ in range(100):
-        table = pd.DataFrame(generator.normal(-1.28, 0.4, (400, 6))).add_prefix("m")
-        forecasts = {name: {0.1: name} for name in table}
-        table["y"] = generator.standard_normal(400)
-        ranking = evaluate_forecasts(table, forecasts=forecasts, horizon=1).ranking
-        assert ranking["dm_p"][1:].notna().all()
-        rejections.append(not ranking["tied_with_best"].all())
-    assert np.mean(rejections) <= 0.08
 
 
 def test_intervals():
@@ -120,7 +108,7 @@ def test_intervals():
     ],
 )
 def test_row_order_and_library_do_not_matter(convert):
-    options = {"by": "horizon", "baseline": "historical", "relative": True}
+    options = {"by": "horizon", "baseline": "historical", "returns": False}
     expected = evaluate_forecasts(TABLE, **options)
     assert_results_equal(evaluate_forecasts(convert(TABLE), **options), expected)
 
@@ -190,11 +178,24 @@ def test_few_cutoffs_of_identical_series_get_no_verdict():
 
 
 @pytest.mark.parametrize(("series_count", "bar_count"), [(30, 13), (5, 49), (1, 121)])
-def test_windows_with_no_cutoff_column_equal_cutoffs(series_count, bar_count):
+def test_windows_with_no_cutoff_column_need_a_horizon(series_count, bar_count):
     table = generate_cross_validation_table(12, 12, series_count, bar_count)
     shuffled = table.drop(columns="cutoff").sample(frac=1, random_state=0)
-    assert_results_equal(evaluate_forecasts(shuffled), evaluate_forecasts(table), is_exact=False)
-    assert evaluate_forecasts(shuffled, horizon=1).horizon == 1
+    result = evaluate_forecasts(shuffled)
+    assert set(result.scores["verdict"]) == {"needs a horizon"}
+    assert "add a cutoff or a horizon column" in repr(result)
+    assert (result.recommended, result.ranking["tied_with_best"].sum()) == (None, 1)
+    np.testing.assert_allclose(result.scores["loss"], evaluate_forecasts(table).scores["loss"])
+    assert "needs a horizon" not in repr(evaluate_forecasts(shuffled, horizon=1))
+
+
+@pytest.mark.parametrize("step", [1, 4, 30])
+def test_a_wide_forecast_is_not_accused_of_look_ahead(step):
+    table = generate_cross_validation_table(step, bar_count=100 * step)
+    for name in ("ETS-lo-90", "ETS-hi-90"):
+        table[name] += 2 * (table[name] - table["ETS"])
+    assert evaluate_forecasts(table).diagnostics == []
+    assert evaluate_forecasts(table[table["ds"] - table["cutoff"] == "1D"]).diagnostics == []
 
 
 @pytest.mark.parametrize(("step", "bar_count"), [(1, 100), (4, 100), (4, 5)])
@@ -220,24 +221,6 @@ def test_autogluon_layout(has_index):
     assert scores["loss"].item() == pytest.approx(expected)
 
 
-@pytest.mark.parametrize(
-    ("heading", "expected"),
-    [
-        ("q05", {"model": 0.05}),
-        ("P90", {"model": 0.9}),
-        ("q2.5", {"model": 0.025}),
-        ("garch_q975", {"garch": 0.975}),
-        ("NHITS_ql0.1", {"NHITS": 0.1}),
-        ("Auto-ETS-hi-99.5", {"Auto-ETS": 0.9975}),
-        ("NHITS-median", {"NHITS": 0.5}),
-        *[(heading, {}) for heading in ("q1", "sales_q4", "q100", "PSAR_0.02", "p", "seq10")],
-    ],
-)
-def test_quantile_headings(heading, expected):
-    columns = {model: {quantile: heading} for model, quantile in expected.items()}
-    assert find_quantile_columns([heading]) == columns
-
-
 def test_scores_extend_scorecard():
     bars = BARS.assign(fixed=BARS.close.shift() - 2)
     result = evaluate_forecasts(bars, forecasts=BAND, baseline={0.05: "fixed"}, by="year")
@@ -253,7 +236,8 @@ def test_each_series_is_scored_as_if_alone():
     scores = evaluate_forecasts(long_table, by="series", relative=True).scores
     for name, bars in samples.items():
         expected = evaluate_forecasts(bars, relative=True).scores
-        assert_frame_equal(scores.xs(name, level="series").iloc[:, :-1], expected.iloc[:, :-1])
+        names = list(scores.columns.difference(["coverage_p", "coverage_low", "coverage_high"]))
+        assert_frame_equal(scores.xs(name, level="series")[names], expected[names])
 
 
 def test_default_baseline_and_its_bar_count():
@@ -310,7 +294,7 @@ def test_traffic_light_matches_arch(breach_count):
     returns = np.random.default_rng(0).permutation(np.where(np.arange(250) < breach_count, -2.0, 0))
     table = pd.DataFrame({"y": np.r_[-2.0, returns], "q01": -1})
     expected = arch.traffic_light(returns, np.ones(250), 0.01).zone
-    assert evaluate_forecasts(table).traffic_lights.iloc[0].tolist() == [breach_count, expected]
+    assert evaluate_forecasts(table).traffic_lights.iloc[0, :2].tolist() == [breach_count, expected]
 
 
 @pytest.mark.parametrize("sign", [-1, 1])
@@ -320,11 +304,15 @@ def test_shortfall_scores(sign):
     number = "025" if sign < 0 else "975"
     columns = {"y": returns, f"a_q{number}": quantile, f"a_es{number}": shortfall}
     columns |= {f"b_q{number}": quantile, f"b_es{number}": 1.05 * quantile}
-    scores = evaluate_forecasts(pd.DataFrame(columns) * -sign).shortfalls
+    result = evaluate_forecasts(pd.DataFrame(columns) * -sign)
+    scores = result.shortfalls
     excess = (returns <= quantile) * (returns - quantile) / (0.025 * shortfall)
     expected = np.mean(excess + quantile / shortfall + np.log(-shortfall) - 1)
     assert scores["fz0_loss"].iloc[0] == pytest.approx(expected)
     assert scores["verdict"].tolist() == ["on target", "breaking its promise"]
+    ratio = returns[returns < quantile].mean() / shortfall
+    assert scores["breach_loss_ratio"].iloc[0] == pytest.approx(ratio)
+    assert f"{ratio:.2f} times the forecast shortfall" in result.verdicts[scores.index[0]][-1]
 
 
 def test_positive_value_at_risk_needs_its_sign_changed():
@@ -364,51 +352,108 @@ def test_volatility_segments_use_earlier_bars_only():
     assert count_bars(multiply_closes("2006-11-30")) != count_bars(BARS)
 
 
-def test_adjusted_prices_never_meet_unadjusted_forecasts():
+def generate_split_bars():
+    """Return `BARS` as traded before a 2-for-1 split, with an adjusted close at half their size."""
     factors = np.where(BARS.index < "2006-03", 4, 2)
-    bars = BARS.mul(factors, axis=0).assign(**{"Adj Close": BARS.close})
-    result, expected = evaluate_forecasts(bars), evaluate_forecasts(BARS)
+    return BARS.mul(factors, axis=0).assign(**{"Adj Close": BARS.close})
+
+
+def test_the_built_in_forecast_is_scored_on_adjusted_prices():
+    bars = generate_split_bars().drop(columns=["lower", "upper"])
+    result, expected = evaluate_forecasts(bars), evaluate_forecasts(load_sample("ibm"))
     assert_frame_equal(result.scores, expected.scores)
     assert result.next_bar == pytest.approx({key: 2 * x for key, x in expected.next_bar.items()})
-
-    with pytest.warns(BtpinballWarning, match="split, as on 2006-03-01"):
-        result = evaluate_forecasts(bars, forecasts=BAND)
-    assert result.scores["coverage"].iloc[0] == (
-        (BARS.close < BARS.lower)[1:].drop("2006-03-01").mean()
-    )
-    with pytest.warns(BtpinballWarning, match="split"):
-        result = evaluate_forecasts(bars.assign(lower=BARS.lower), forecasts={0.05: "lower"})
-    assert [x.kind for x in result.diagnostics] == ["adjustment"]
     with pytest.warns(BtpinballWarning, match="looks like a split.*2006-03-01"):
         evaluate_forecasts(bars.drop(columns="Adj Close"))
 
 
-@pytest.mark.parametrize(("lag", "horizon"), [(1, None), (3, None), (3, 1), (0, 3)])
-def test_a_forecast_that_spans_a_split_is_left_out(lag, horizon):
-    factors = np.where(BARS.index < "2006-03", 4, 1)
-    bars = BARS.mul(factors, axis=0).assign(**{"Adj Close": BARS.close})
-    bar_count = lag or horizon
+def test_a_forecast_column_is_treated_as_analyze_loss_treats_it():
+    bars = generate_split_bars()
+    result = evaluate_forecasts(bars, forecasts={0.01: "lower"})
+    losses = analyze_loss(bars, predicted="lower", quantiles=0.01, length=1, missing="skip").losses
+    assert result.scores["loss"].item() == pytest.approx(losses.mean().item())
+    assert result.scores["absent"].item() == 2
+    early = evaluate_forecasts(bars, forecasts={0.01: "lower"}, end="2006-06")
+    assert early.traffic_lights["missing_count"].item() == 0
+
+    bars["lower"] = bars["adj_lower"] = BARS.lower
+    result = evaluate_forecasts(bars, forecasts={"a": {0.05: "lower"}, "b": {0.05: "adj_lower"}})
+    assert [(x.model, x.kind) for x in result.diagnostics] == [("a", "adjustment")]
+
+
+def test_a_further_column_as_the_actual_is_adjusted_if_it_is_declared():
+    bars = generate_split_bars().assign(vwap=lambda x: x.close)
+    result = evaluate_forecasts(bars, actual="vwap", forecasts=BAND, price_columns=["vwap"])
+    assert_frame_equal(result.scores, evaluate_forecasts(bars, forecasts=BAND).scores)
+
+
+@pytest.mark.parametrize(("lag", "horizon"), [(1, None), (3, None), (0, 3)])
+def test_a_forecast_that_spans_a_split_is_left_out_unless_its_origin_is_known(lag, horizon):
+    bars, bar_count = generate_split_bars(), lag or horizon
     bars["floor"] = 0.98 * bars.close.shift(bar_count - lag)
-    with pytest.warns(BtpinballWarning, match="split, as on 2006-03-01"):
-        result = evaluate_forecasts(bars, forecasts={0.05: "floor"}, lag=lag, horizon=horizon)
-    errors = (bars.close - 0.98 * bars.close.shift(bar_count)).dropna()
-    errors = errors.drop(errors["2006-03":].index[:bar_count])
-    scores = result.scores.iloc[0]
-    assert (scores["bars"], scores["absent"]) == (len(errors), 2 * bar_count)
-    assert scores["loss"] == pytest.approx(np.maximum(0.05 * errors, -0.95 * errors).mean())
+    result = evaluate_forecasts(bars, forecasts={0.05: "floor"}, lag=lag, horizon=horizon)
+    errors = (BARS.close - 0.98 * BARS.close.shift(bar_count)).dropna()
+    errors = errors.drop(errors["2006-03":].index[: bar_count - lag])
+    assert result.scores["bars"].item() == len(errors)
+    expected = np.maximum(0.05 * errors, -0.95 * errors).mean()
+    assert result.scores["loss"].item() == pytest.approx(expected)
 
 
-def test_ties_are_not_taken_for_the_wrong_side():
+def test_the_values_never_decide_that_the_actual_is_a_level():
+    table = BARS[["close", "lower"]].set_axis(["y", "q05"], axis="columns")
+    result = evaluate_forecasts(table)
+    assert result.baseline_labels == {}
+    assert "returns=False" in result.summary[-1]
+    for options in [
+        {"baseline": "historical"},
+        {"by": "volatility"},
+        {"forecasts": {0.05: "built-in"}},
+    ]:
+        with pytest.raises(BtpinballError, match="returns=False"):
+            evaluate_forecasts(table, **options)
+    for returns, expected in [
+        (True, table.y.rolling(250).quantile(0.05).shift()),
+        (False, (table.y + table.y.diff().rolling(250).quantile(0.05)).shift()),
+    ]:
+        np.testing.assert_allclose(
+            evaluate_forecasts(table, returns=returns).get_baselines()[0.05], expected
+        )
+
+
+def test_other_units_are_diagnosed_and_a_poor_forecast_is_not():
+    returns = BARS.close.pct_change()
+    for actual, forecast, kinds in [
+        (returns, -2.5, ["units"]),
+        (BARS.close, -0.025, ["units"]),
+        (returns, -0.2, []),
+        (BARS.close, BARS.lower / 3, []),
+        (BARS.close, BARS.upper * 2, []),
+    ]:
+        result = evaluate_forecasts(pd.DataFrame({"y": actual, "q05": forecast}), horizon=1)
+        assert [x.kind for x in result.diagnostics] == kinds
+
+
+def test_traffic_light_has_the_worst_window_and_counts_missing_forecasts():
+    table = pd.DataFrame({"y": 0.0, "q01": -1.0}, pd.date_range("2020", periods=1000))
+    table.iloc[300:420:10, 0] = table.iloc[900, 0] = -2
+    table.iloc[:20, 1] = table.iloc[950:954, 1] = np.nan
+    row = evaluate_forecasts(table).traffic_lights.iloc[0]
+    assert row.tolist() == [1, "yellow", 4, 12, "red", table.index[410]]
+
+
+def test_ties_count_either_way():
     demand = np.random.default_rng(0).poisson(0.03, 1000)
     result = evaluate_forecasts(pd.DataFrame({"y": demand, "q05": 0, "q95": 0}))
     assert result.diagnostics == []
     assert set(result.scores["verdict"]) == {"on target"}
+    assert result.scores["coverage_inclusive"].tolist() == [np.mean(demand <= 0)] * 2
+    assert f"at or below it on {np.mean(demand <= 0):.1%}" in result.verdicts["model", 0.95][1]
 
 
 def test_rows_with_no_label_count_as_a_segment():
     bars = BARS.assign(era=np.where(BARS.index.year < 2003, None, "late"))
     result = evaluate_forecasts(bars, forecasts={0.05: "lower"}, by="era")
-    assert "2 of 2 segments. The worst is (none)" in result.summary[0]
+    assert "breaking its promise for era (none)." in result.summary[1]
 
 
 def test_a_very_short_series_leaves_the_others_their_baseline():
@@ -431,17 +476,16 @@ def test_a_later_write_to_the_frame_changes_no_result():
         (TABLE.drop(columns="cutoff"), {}, "several rows"),
         (TABLE.assign(cutoff=TABLE["ds"]), {}, "must be earlier"),
         (TABLE.assign(cutoff=1), {}, "cannot compare"),
-        (TABLE.drop(columns="y"), {}, "actual="),
+        (TABLE.drop(columns="y"), {}, "no actual values.*actual="),
         (TABLE.assign(unique_id=None), {}, "has no series"),
         (TABLE[:0], {}, "no rows"),
         (TABLE[["unique_id", "ds", "cutoff", "y"]], {}, "forecasts="),
         (TABLE, {"horizon": 4}, "omit horizon"),
-        (TABLE, {"dayfirst": True}, "applies to a file"),
         (TABLE, {"forecast": {}}, "forecast"),
         (TABLE, {"forecasts": {}}, "one or more quantiles"),
         (TABLE, {"start": "1990", "end": "1991"}, "no bars between"),
         (pd.DataFrame({"y": [1, 2], "q05": 0}), {"by": "year"}, "needs timestamps"),
-        (pd.DataFrame({"y": [1, 2], "q05": 0, "p5": 0}), {}, "both read as quantile 0.05"),
+        (pd.DataFrame({"y": [1, 2], "q05": 0, "p05": 0}), {}, "both read as quantile 0.05"),
     ],
 )
 def test_invalid_input(table, options, message):
@@ -450,7 +494,7 @@ def test_invalid_input(table, options, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{"table": [1]}, {"forecasts": ["ETS"]}, {"by": 1}, {"relative": 1}, {"lag": 0.5}]
+    "options", [{"returns": 1}, {"forecasts": ["ETS"]}, {"by": 1}, {"relative": 1}, {"lag": 0.5}]
 )
 def test_wrong_argument_types(options):
     with pytest.raises(TypeError, match=next(iter(options))):

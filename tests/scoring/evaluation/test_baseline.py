@@ -3,22 +3,23 @@ import pandas as pd
 import pytest
 
 from btpinball import load_sample
-from btpinball.scoring.baseline import (
+from btpinball.scoring.evaluation.baseline import (
+    MoveScale,
     compute_historical_quantiles,
     create_move_scale,
     is_price_level,
 )
-from btpinball.scoring.panel import build_panel
+from btpinball.scoring.evaluation.panel import build_panel
 from support import assert_close
 
 CLOSES = load_sample("ibm").close
 
 
-def compute_baseline(actual, horizon=1, series=None):
+def compute_baseline(actual, horizon=1, series=None, kind="price"):
     actual = np.asarray(actual)
     panel, _ = build_panel(len(actual), series=series, horizon=horizon)
-    origins = panel.get_earlier_values(actual, horizon) if is_price_level(actual) else None
-    scale = create_move_scale(actual, origins)
+    origins = panel.get_earlier_values(actual, horizon)
+    scale = MoveScale() if kind == "return" else create_move_scale(origins, kind == "price")
     return compute_historical_quantiles(panel, actual, scale, [0.1], 50)[0]
 
 
@@ -27,12 +28,12 @@ def test_the_historical_baseline_suits_prices_levels_and_returns():
         return moves.rolling(50).quantile(0.1).shift()
 
     returns, level = CLOSES / CLOSES.shift() - 1, CLOSES - CLOSES.median()
-    for actual, expected in [
-        (CLOSES, CLOSES.shift() * (1 + compute_trailing_quantile(returns))),
-        (level, level.shift() + compute_trailing_quantile(level.diff())),
-        (returns, compute_trailing_quantile(returns)),
+    for kind, actual, expected in [
+        ("price", CLOSES, CLOSES.shift() * (1 + compute_trailing_quantile(returns))),
+        ("level", level, level.shift() + compute_trailing_quantile(level.diff())),
+        ("return", returns, compute_trailing_quantile(returns)),
     ]:
-        baseline = compute_baseline(actual)
+        baseline = compute_baseline(actual, kind=kind)
         np.testing.assert_allclose(baseline, expected, rtol=1e-10)
 
 
@@ -43,14 +44,7 @@ def test_one_bad_tick_leaves_the_baseline_of_other_bars_alone(tick, scale):
     corrupted = np.where(np.arange(len(clean)) == 100, tick, clean)
     baseline, expected = map(compute_baseline, (corrupted, clean))
     assert_close(baseline[160:], expected[160:])
-    assert np.isnan(baseline[101]) == (tick <= 0)
-
-
-def test_a_level_that_rests_on_zero_moves_by_changes():
-    level = (CLOSES - CLOSES.quantile(0.1)).clip(0)
-    baseline = compute_baseline(level)
-    expected = (level + level.diff().rolling(50).quantile(0.1)).shift()
-    np.testing.assert_allclose(baseline, expected, atol=1e-10)
+    assert np.isnan(baseline[101]) == (tick == 0)
 
 
 def test_the_baseline_has_the_horizon_of_the_forecast():

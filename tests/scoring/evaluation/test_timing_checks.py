@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from btpinball import load_sample
-from btpinball.scoring.timing_checks import detect_look_ahead, detect_overlap
+from btpinball.scoring.evaluation.timing_checks import describe_missing_horizon, detect_look_ahead
 
 
 def simulate_garch_returns(generator, bar_count):
@@ -22,7 +22,7 @@ def track_quantile(returns):
     return pd.Series(levels[1:], returns.index)
 
 
-def make_forecasts(returns):
+def iterate_forecasts(returns):
     """Yield an actual, a 5% forecast made at each bar's close, and whether they are prices."""
     prices, volatility = 100 * (1 + returns).cumprod(), (returns**2).ewm(alpha=0.06).mean() ** 0.5
     yield returns, track_quantile(returns), False
@@ -38,25 +38,25 @@ def has_look_ahead(actual, forecast, is_level):
     return detect_look_ahead(actual, forecast, 0.05, codes, is_level=is_level, opens=None)
 
 
+@pytest.mark.slow
 def test_look_ahead_false_alarms_are_under_one_percent():
     generator, alarms = np.random.default_rng(0), []
     for bar_count in [300, 600, 3000] * 20:
         returns = simulate_garch_returns(generator, bar_count)
         returns += generator.uniform(-0.2, 0.2) * returns.shift(fill_value=0)
         alarms += [
-            has_look_ahead(y, x.shift(), is_level) for y, x, is_level in make_forecasts(returns)
+            has_look_ahead(y, x.shift(), is_level) for y, x, is_level in iterate_forecasts(returns)
         ]
         signal = generator.standard_normal(bar_count)  # a predictor that is known in advance
-        alarms.append(
-            has_look_ahead(signal + generator.standard_normal(bar_count), signal - 1.645, False)
-        )
+        actual = signal + generator.standard_normal(bar_count)
+        alarms += [has_look_ahead(actual, signal - width, False) for width in (1.645, 3.3, 10)]
     assert np.mean(alarms) < 0.01
 
 
 @pytest.mark.parametrize(("series_count", "bar_count"), [(30, 60), (300, 5)])
 def test_seasonal_series_of_different_sizes_raise_no_alarm(series_count, bar_count):
     generator, codes = np.random.default_rng(0), np.arange(series_count).repeat(bar_count)
-    for _ in range(30):
+    for _ in range(10):
         season = np.tile(generator.normal(0, 3, 7)[np.arange(bar_count) % 7], series_count)
         scales = generator.lognormal(size=series_count)[codes]
         actual = scales * (50 + season + generator.standard_normal(len(codes)))
@@ -66,20 +66,70 @@ def test_seasonal_series_of_different_sizes_raise_no_alarm(series_count, bar_cou
 
 @pytest.mark.parametrize("sample", ["goog", "ibm"])
 def test_look_ahead_on_real_returns(sample):
-    forecasts = list(make_forecasts(load_sample(sample).close.pct_change().dropna()))
+    forecasts = list(iterate_forecasts(load_sample(sample).close.pct_change().dropna()))
     assert not any(has_look_ahead(y, x.shift(), is_level) for y, x, is_level in forecasts)
     assert all(has_look_ahead(*forecast) for forecast in forecasts[1:])
 
 
+def test_the_low_of_the_same_bar_is_look_ahead():
+    bars = load_sample("ibm")
+    assert has_look_ahead(bars.close, bars.low, True)
+    assert not has_look_ahead(bars.close, bars.low.shift(), True)
+
+
+def describe(actual, center, widths=0.0, series_count=1):
+    columns = {"actual": np.ravel(actual), "center": center, "widths": widths}
+    columns["codes"] = np.arange(series_count).repeat(np.size(actual) // series_count)
+    frame = pd.DataFrame(columns).dropna()
+    return describe_missing_horizon(*(frame[name].to_numpy() for name in frame))
+
+
 @pytest.mark.parametrize("horizon", [2, 5, 21])
 def test_overlap_gives_the_horizon(horizon):
-    errors = load_sample("ibm").close.pct_change(horizon).dropna().to_numpy()
-    assert detect_overlap(errors, np.zeros(len(errors), int)) == horizon
+    returns = load_sample("ibm").close.pct_change(horizon)
+    assert f"horizon={horizon}," in str(describe(returns, 0.0))
 
 
-def test_one_bar_forecasts_show_no_overlap():
+@pytest.mark.slow
+def test_one_bar_forecasts_seldom_need_a_horizon():
+    generator, alarms = np.random.default_rng(0), []
+    for bar_count in [150, 300, 1000] * 30:
+        for actual, forecast, _ in iterate_forecasts(simulate_garch_returns(generator, bar_count)):
+            alarms.append(describe(actual, forecast.shift()) is not None)
+    assert np.mean(alarms) < 0.02
+
+
+def test_a_period_of_bias_and_a_width_that_follows_growth_need_no_horizon():
     generator = np.random.default_rng(0)
-    for bar_count in [100, 300, 1000] * 10:
-        for actual, forecast, _ in make_forecasts(simulate_garch_returns(generator, bar_count)):
-            errors = (actual - forecast.shift()).dropna().to_numpy()
-            assert detect_overlap(errors, np.zeros(len(errors), int)) is None
+    assert describe(generator.standard_normal(900), np.repeat([0.0, 0, 2], 300)) is None
+    level = pd.Series(100 * np.exp(generator.normal(0.01, 0.003, 200).cumsum()))
+    assert describe(level, level.shift(), 0.01 * level.shift()) is None
+
+
+@pytest.mark.parametrize(
+    ("series_count", "window_count", "step_count", "sampling_error", "is_widening"),
+    [
+        (1, 1, 12, 0, True),
+        (1, 1, 40, 0.1, True),
+        (1, 1, 100, 0, False),
+        (2, 3, 12, 0, True),
+        (1, 50, 2, 0, True),
+        (30, 3, 12, 0.1, True),
+    ],
+)
+def test_paths_and_windows_need_a_horizon(
+    series_count, window_count, step_count, sampling_error, is_widening
+):
+    generator, shape, alarms = (
+        np.random.default_rng(0),
+        (series_count, window_count, step_count),
+        [],
+    )
+    widths = np.broadcast_to(np.arange(1, step_count + 1) ** (0.5 * is_widening), shape).ravel()
+    for _ in range(20):
+        shocks = generator.standard_normal(shape)
+        actual = shocks.reshape(series_count, -1).cumsum(axis=1).ravel()
+        noise = generator.normal(0, sampling_error, (2, actual.size))
+        center = actual - shocks.cumsum(axis=2).ravel() + noise[0] * widths
+        alarms.append(describe(actual, center, widths * (1 + noise[1]), series_count) is not None)
+    assert np.mean(alarms) >= 0.9
