@@ -37,6 +37,7 @@ class Options:
     ----------
     actual : the column that replaces a missing close.
     keep_text : whether the bars keep the columns of text.
+    prefers_stated_symbol : whether a file's only symbol keeps its stated name, not the file's.
     column_names : `columns`, without a symbol that is `NO_SYMBOLS` or `HEADER_SYMBOLS`.
     symbol_layout : `NO_SYMBOLS`, `HEADER_SYMBOLS`, or None to go by the column names.
     """
@@ -49,6 +50,7 @@ class Options:
     date_format: str | None = None
     actual: str | None = None
     keep_text: bool = False
+    prefers_stated_symbol: bool = False
 
     def __post_init__(self) -> None:
         self._check_types()

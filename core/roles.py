@@ -83,13 +83,9 @@ def _find_symbol_column(columns: Sequence[Column], roles: Roles) -> Column | Non
     if named:
         return named[match_roles([column.header for column in named])["symbol"][0]]
     # pandas writes the keys of `concat` with no name, before or after the dates.
-    unnamed = [x for x in others[:1] if not x.header and x in columns[:2] and "date" in roles]
-    return next((x for x in unnamed if not is_numeric(x) and _is_key(x, columns)), None)
-
-
-def _is_key(column: Column, columns: Sequence[Column]) -> bool:
-    """Return whether the unnamed `column` is in a position in which symbols are written."""
-    return column is columns[0] or any(other.header for other in columns)
+    has_header = any(column.header for column in columns)
+    keys = columns[: 1 + has_header] if "date" in roles else []
+    return next((x for x in others[:1] if x in keys and not (x.header or is_numeric(x))), None)
 
 
 def get_unassigned(columns: Sequence[Column], roles: Roles) -> list[Column]:

@@ -35,7 +35,7 @@ from btpinball.data.sources import (
     find_only_source,
     is_directory,
     iterate_sources,
-    name_after_file,
+    find_file_sources,
     select_symbol,
     try_reading,
 )
@@ -88,8 +88,6 @@ def load_bars(
     options = source.options if isinstance(source, InputTable) else Options(**read_options)
     found = find_only_source(source, replace(options, actual=actual, keep_text=keep_text))
     symbol, bars = found.symbol, found.read()
-    if is_path(source) and not (options.symbol or is_directory(source)):
-        symbol = remove_suffixes(Path(source))
     _check_price_columns(price_columns, [bars])
     if not adjust:
         return SymbolBars(symbol, bars)
@@ -163,10 +161,7 @@ def _iterate_inputs(prices: Prices, options: Options) -> Iterator[SymbolSource]:
             if options.symbol or is_directory(path):
                 yield from iterate_sources(path, options)
             else:
-                yield from name_after_file(Path(path), partial(iterate_sources, options=options))
-    elif is_path(prices) and not (options.symbol or is_directory(prices)):
-        sources = list(iterate_sources(prices, options))  # an error in the only file is raised
-        yield from name_after_file(Path(prices), lambda _: sources)
+                yield from find_file_sources(Path(path), options)
     else:
         yield from iterate_sources(prices, options)
 

@@ -109,5 +109,5 @@ def read_symbols(path: PricePath, **options: Unpack[ReadOptions]) -> dict[str, p
     ['goog', 'ibm']
     """
     check_names("read_symbols", options, ReadOptions.__annotations__)
-    sources = iterate_sources(convert_to_path(path), Options(**options))
+    sources = iterate_sources(convert_to_path(path), Options(prefers_stated_symbol=True, **options))
     return collect_symbols((source.symbol, try_reading(source.read)) for source in sources)

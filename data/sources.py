@@ -49,6 +49,7 @@ class SymbolSource:
 
     symbol: str
     read: Callable[[], pd.DataFrame]
+    origin: str = ""  # the name of the input, for messages
     override: Parameter | None = None
 
 
@@ -61,13 +62,15 @@ class InputTable:
     def __init__(self, source: object, options: Options, name: str = "") -> None:
         self.options, self.name = options, name
         self.path = convert_to_path(source) if is_path(source) else None
-        self.frame = None if self.path else _convert_to_frame(source)
-        if self.frame is not None:
-            self.sheets = {"": cache(partial(convert_frame_to_table, self.frame))}
-        elif self.path:
+        if self.path:
             self.name = str(self.path)
             with self._prefix_errors():
-                self.sheets = {x: cache(y) for x, y in find_tables(self.path, options).items()}
+                loaders = find_tables(self.path, options)
+        elif isinstance(frame := convert_to_pandas(source), pd.DataFrame):
+            self.frame, loaders = frame, {"": partial(convert_frame_to_table, frame)}
+        else:
+            raise TypeError(f"expected a path or a DataFrame, got {type(source).__name__}")
+        self.sheets = {sheet: cache(load) for sheet, load in loaders.items()}
 
     @property
     def column_names(self) -> list[str]:
@@ -76,10 +79,10 @@ class InputTable:
     def build_frame(self) -> pd.DataFrame:
         """Return the rows in their own order, with typed columns, or only those of `symbol`."""
         table, options = self._load_table(), self.options
-        if (source := self.frame) is not None:
-            frame = convert_frame_times(source, table, options)
-        else:
+        if self.path:
             frame = self._build("", partial(build_rows, join_date_parts(table), options))
+        else:
+            frame = convert_frame_times(self.frame, table, options)
         if options.symbol is None or len(self.sheets) > 1:
             return frame
         indexes = match_roles([*frame]).get("symbol")
@@ -99,14 +102,16 @@ class InputTable:
                     if len(self.sheets) > 1 and (len(found) == 1 or symbol in builders):
                         symbol = sheet if len(found) == 1 else f"{sheet} {symbol}"
                     builders[symbol or default_symbol] = build
-        return [
-            SymbolSource(
-                symbol,
-                partial(self._build, symbol if len(builders) > 1 else "", build),
-                override if len(self.sheets) == 1 else None,
-            )
-            for symbol, build in builders.items()
-        ]
+        override = override if len(self.sheets) == 1 else None
+        if len(builders) > 1:
+            readers = {x: partial(self._build, x, build) for x, build in builders.items()}
+            return [SymbolSource(x, read, self.name, override) for x, read in readers.items()]
+        ((symbol, build),) = builders.items()
+        is_selected = match_name(options.symbol or "", [symbol])
+        is_stated = options.prefers_stated_symbol and options.symbol is None
+        if self.path and not (is_selected or is_stated):
+            symbol = default_symbol
+        return [SymbolSource(symbol, partial(self._build, "", build), self.name)]
 
     def _load_table(self) -> Table:
         symbol = self.options.symbol if len(self.sheets) > 1 else None
@@ -152,13 +157,6 @@ def convert_to_path(path: object) -> Path:
 
 def is_directory(source: object) -> TypeIs[PricePath]:
     return is_path(source) and os.path.isdir(os.path.expanduser(source))
-
-
-def _convert_to_frame(source: object) -> pd.DataFrame:
-    frame = convert_to_pandas(source)
-    if not isinstance(frame, pd.DataFrame):
-        raise TypeError(f"expected a path or a DataFrame, got {type(source).__name__}")
-    return frame
 
 
 def _find_builders(table: Table, options: Options) -> tuple[dict[str, Builder], Parameter | None]:
@@ -224,11 +222,7 @@ def find_only_source(source: object, options: Options, name: str = "") -> Symbol
     # Only the first source is kept, so that a directory's files do not stay in memory.
     sources = iterate_sources(source, options, name)
     first = next(sources)
-    if isinstance(source, InputTable):
-        name = source.name
-    elif is_path(source):
-        name = os.fspath(source)
-    select_symbol(name, [first.symbol, *(x.symbol for x in sources)], None, first.override)
+    select_symbol(first.origin, [first.symbol, *(x.symbol for x in sources)], None, first.override)
     return first
 
 
@@ -257,38 +251,29 @@ def select_symbol(
 def _iterate_directory(directory: Path, options: Options) -> Iterator[SymbolSource]:
     files = list_files(directory)
     named = [x for x in files if match_name(options.symbol or "", [remove_suffixes(x)])]
-    origins: dict[str, Path] = {}
+    options = replace(options, prefers_stated_symbol=False)
+    first_files: dict[str, Path] = {}
     for file in named or files:
-        for source in name_after_file(file, lambda x: InputTable(x, options).find_sources(options)):
-            if (origin := origins.setdefault(source.symbol, file)) == file:
-                yield replace(source, override=None)
-                continue
-            repeat = FileFormatError(
-                f"{file}: {source.symbol!r} is also in {origin.name}: keep one"
-            )
-            if options.symbol:
-                raise repeat
-            yield create_failed_source(f"{source.symbol} ({file.name})", repeat)
+        for source in find_file_sources(file, options):
+            symbol, read = source.symbol, source.read
+            if (first_file := first_files.setdefault(symbol, file)) != file:
+                error = FileFormatError(f"{file}: {symbol!r} is also in {first_file.name}: keep one")
+                if options.symbol:
+                    raise error
+                symbol, read = f"{symbol} ({file.name})", partial(_raise_error, error)
+            yield SymbolSource(symbol, read, str(directory))
 
 
-def name_after_file(
-    file: Path, find_sources: Callable[[Path], Iterable[SymbolSource]]
-) -> list[SymbolSource]:
-    """Return the sources of one of several files. A single source takes the name of the file."""
+def find_file_sources(file: Path, options: Options) -> list[SymbolSource]:
+    """Return the sources in one of several files. Its error is raised only when it is read."""
     try:
-        sources = list(find_sources(file))
+        return InputTable(file, options).find_sources(options)
     except DataError as error:
-        sources = [create_failed_source("", error)]
-    return sources if len(sources) > 1 else [replace(sources[0], symbol=remove_suffixes(file))]
+        return [SymbolSource(remove_suffixes(file), partial(_raise_error, error))]
 
 
-def create_failed_source(symbol: str, error: DataError) -> SymbolSource:
-    """Return a source that raises `error` when it is read, so that other symbols can be read."""
-
-    def raise_error() -> pd.DataFrame:
-        raise error
-
-    return SymbolSource(symbol, raise_error)
+def _raise_error(error: DataError) -> pd.DataFrame:
+    raise error
 
 
 def collect_symbols[T](results: Iterable[tuple[str, T | DataError]]) -> dict[str, T]:
