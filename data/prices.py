@@ -32,10 +32,10 @@ from btpinball.data.sources import (
     SymbolSource,
     collect_symbols,
     convert_to_path,
+    find_file_sources,
     find_only_source,
     is_directory,
     iterate_sources,
-    find_file_sources,
     select_symbol,
     try_reading,
 )

@@ -257,7 +257,9 @@ def _iterate_directory(directory: Path, options: Options) -> Iterator[SymbolSour
         for source in find_file_sources(file, options):
             symbol, read = source.symbol, source.read
             if (first_file := first_files.setdefault(symbol, file)) != file:
-                error = FileFormatError(f"{file}: {symbol!r} is also in {first_file.name}: keep one")
+                error = FileFormatError(
+                    f"{file}: {symbol!r} is also in {first_file.name}: keep one"
+                )
                 if options.symbol:
                     raise error
                 symbol, read = f"{symbol} ({file.name})", partial(_raise_error, error)
