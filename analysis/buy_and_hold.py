@@ -104,7 +104,7 @@ def compute_buy_and_hold(
     stop_indexes = [event[0] for event in events[1:]] + [bar_count]
     cash[:] = initial_cash
     for (index, kind, column, price), stop_index in zip(events, stop_indexes, strict=False):
-        held = np.flatnonzero(sizes)
+        held = np.flatnonzero(sizes).tolist()
         if kind == PURCHASE:
             trade_value(column, budgets[column], price, index)
             budgets[column] = 0
@@ -119,7 +119,7 @@ def compute_buy_and_hold(
         else:
             idle_cash += trade_value(column, -sizes[column] * price, price, index)
             sizes[column], is_listed[column] = 0, False
-            for other in np.flatnonzero(is_listed):
+            for other in np.flatnonzero(is_listed).tolist():
                 if sizes[other]:
                     trade_value(other, idle_cash / is_listed.sum(), closes[index, other], index)
                 else:
@@ -141,7 +141,7 @@ def compute_buy_and_hold(
 
 def _sample_closes(asset: Asset, bar_count: int) -> FloatArray:
     """Return the latest close on each bar of the account, and 0 before the first."""
-    return np.r_[0, asset.closes].repeat(np.diff(np.r_[0, asset.indexes, bar_count]))
+    return np.append(0.0, asset.closes).repeat(np.diff(np.r_[0, asset.indexes, bar_count]))
 
 
 def _list_events(assets: list[Asset]) -> list[tuple[int, int, int, float]]:

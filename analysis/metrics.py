@@ -80,7 +80,7 @@ class Account:
         costs[-1] += sum(get_accrued_interest(strategy).values())
         deposits = np.zeros(len(days))
         for day, amount in list_deposits(strategy) or []:
-            deposits[min(days.searchsorted(day), len(days) - 1)] += amount
+            deposits[min(int(days.searchsorted(day)), len(days) - 1)] += amount
         entry_days, exit_days, profits = np.reshape(list_trade_results(strategy), (-1, 3)).T
         return cls(
             equity=sample_equity(strategy, days),

@@ -62,14 +62,24 @@ class Settings:
             raise TypeError(f"setup must be a function that takes a cerebro, got {self.setup!r}")
 
     def configure_cerebro(self, cerebro: bt.Cerebro) -> None:
-        cerebro.broker.setcash(float(self.cash))
-        cerebro.broker.setcommission(commission=float(self.commission))
+        broker = cerebro.broker
+        broker.setcash(float(self.cash))
+        broker.setcommission(commission=float(self.commission))
         if self.slippage:
-            cerebro.broker.set_slippage_perc(float(self.slippage))
+            broker.set_slippage_perc(float(self.slippage))
         if self.setup is not None:
             self.setup(cerebro)
         if cerebro.strats:
             raise ParameterError(t"{Parameter('setup')} must not add a strategy: the runner does")
+        if type(cerebro.broker) is bt.brokers.BackBroker:  # The runners' own broker extends it.
+            for name, value in get_parameter_values(cerebro.broker).items():
+                setattr(broker.p, name, value)
+            broker.comminfo, cerebro.broker = cerebro.broker.comminfo, broker
+        elif cerebro.broker is not broker:
+            raise ParameterError(
+                t"{Parameter('setup')} must configure cerebro.broker, and not replace it with a "
+                t"{type(cerebro.broker).__name__}"
+            )
 
 
 @dataclass(frozen=True)
@@ -129,7 +139,7 @@ class Simulator:
 
     def _create_cerebro(self, **params: object) -> SimulationCerebro:
         """Return a cerebro with new feeds, since a strategy can change them."""
-        cerebro = SimulationCerebro(stdstats=False, **params)
+        cerebro = SimulationCerebro(stdstats=False, **params)  # type: ignore[call-arg]
         cerebro.indicator_cache = self.indicator_cache
         for feed_params in self._feed_params:
             cerebro.adddata(PriceFeed(**feed_params))

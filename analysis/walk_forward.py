@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import chain, groupby
 from math import nan
 from typing import NamedTuple, Unpack, cast
 
@@ -173,7 +173,7 @@ def run_walk_forward(
         **compare_accounts(subject, replay, accounts, timeline),
         trades=get_trades(replay),
         orders=_tabulate_orders(replay, records[holdings[-1]]),
-        warnings=tuple(warning.message for group in (issued, *others) for warning in group),
+        warnings=tuple(warning.message for warning in chain(issued, *others)),
         folds=_tabulate_folds(runner, train_windows, test_windows, choices, account, objective),
         parameters=tuple(points.columns),
         params=points.fixed_params,
@@ -247,7 +247,8 @@ def _merge_holdings(choices: list[Choice], test_windows: list[Window]) -> list[H
 
 def _record_holdings(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, HoldingRecord]:
     """Run each chosen point once more, in this process, and keep what it did in its holdings."""
-    holdings_by_point, records = defaultdict(list), {}
+    holdings_by_point = defaultdict(list)
+    records: dict[Holding, HoldingRecord] = {}
     for holding in holdings:
         holdings_by_point[holding.point_index].append(holding)
     for point_holdings in holdings_by_point.values():

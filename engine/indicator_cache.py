@@ -51,7 +51,7 @@ class IndicatorCache:
         for line, content in zip(lines, entry, strict=True):
             line.array = array("d", content)
             line.home()
-        for line in lines:
+        for line in indicator.lines:  # The user's indicator that holds this one may be bound to it.
             line.oncebinding()
 
     def _add_entry(self, key: Hashable, entry: list[bytes]) -> None:

@@ -101,7 +101,9 @@ class SimulationCerebro(RunnerCerebro):
 
     def remove_listeners(self) -> None:
         """Remove the analyzers and writers, for a run whose output no user sees."""
-        self.analyzers, self.writers, self.p.writer = [], [], False
+        self.analyzers.clear()
+        self.writers.clear()
+        self.p.writer = False
 
     def _runonce(self, runstrats: list[Strategy]) -> None:
         [strategy] = runstrats

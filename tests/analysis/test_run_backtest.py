@@ -271,6 +271,16 @@ def test_setup_configures_the_strategy_and_its_control():
     assert result.strategy.analyzers.drawdown.get_analysis().max.drawdown > 0
 
 
+def test_stock_broker_from_setup_gives_its_settings():
+    def setup(cerebro):
+        cerebro.broker = bt.brokers.BackBroker(cash=50_000, slip_perc=0.002, slip_open=True)
+        cerebro.broker.setcommission(0.003)
+
+    bars, costs = generate_bars(), {"cash": 50_000, "slippage": 0.002, "commission": 0.003}
+    expected = run_backtest(Crossover, bars, start="2020-03", **costs).comparison
+    assert run_backtest(Crossover, bars, start="2020-03", setup=setup).comparison.equals(expected)
+
+
 @pytest.mark.parametrize(
     ("order_type", "price", "exact_price"),
     [("Market", None, 100), ("Limit", 105, 100), ("Stop", 103, 103), ("Stop", 90, 100)],
@@ -507,6 +517,7 @@ def test_progress_rises_over_all_runs():
         ({"slippage": -0.1}, ParameterError, "slippage is a fraction"),
         ({"setup": "costs.py"}, TypeError, "setup must be a function"),
         ({"setup": lambda x: x.addstrategy(BuyOnce)}, ParameterError, "must not add a strategy"),
+        ({"setup": lambda x: x.setbroker(bt.BrokerBase())}, ParameterError, "not replace it"),
         ({"start": "2030"}, DataError, "no bars between"),
         ({"start": "2020-03-02", "end": "2020-03-02"}, DataError, "one bar"),
         ({"prices": {}}, ParameterError, "prices is empty"),
