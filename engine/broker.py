@@ -10,6 +10,7 @@ import backtrader as bt
 
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
 from btpinball.engine.feed.coordination import Coordinator
+from btpinball.engine.feed.timing import is_price_feed
 from btpinball.engine.orders import (
     MarketBuyOrder,
     MarketSellOrder,
@@ -227,6 +228,8 @@ class BackBroker(bt.brokers.BackBroker):
         self, datas: list[Feed] | None = None, mkt: bool = False, lever: bool = False
     ) -> float:
         self._update_value()
+        if datas and len(datas) == 1 and not len(datas[0]) and is_price_feed(datas[0]):
+            return 0.0  # Before its first bar, the feed's close is NaN.
         value: float = _StockBroker.get_value(self, datas, mkt, lever)
         return value
 

@@ -81,13 +81,13 @@ class TargetOrders:
         if not target:
             return self.order_target_size(data, 0, price=price, **options)
         strategy, (feed, size, pending_size) = self._strategy, self._get_sizes(data)
-        if not is_valid_price(feed.close[0]):
+        if not is_tradable(feed):
             return None
         if pending_size:
             get_value, close = strategy.broker.getcommissioninfo(feed).getvaluesize, feed.close[0]
             target -= get_value(size + pending_size, close) - get_value(size, close)
         order = bt.Strategy.order_target_value(strategy, feed, target, price, **options)
-        if order is None and not size + pending_size and is_tradable(feed):
+        if order is None and not size + pending_size:
             record_zero_size(strategy, feed)
         return self._mark_order(order, size + pending_size)
 

@@ -65,6 +65,11 @@ def test_lines_and_indicators_read_nan_before_the_first_bar(kind):
     assert strategy.built[2] is strategy.getposition(strategy.data1)
 
 
+def test_position_in_an_unlisted_symbol_is_worth_zero():
+    strategy = run_script("fast", OTHER_BARS[20:], act=lambda s: s.broker.getvalue([s.data1]))
+    assert set(strategy.results) == {0}
+
+
 def test_bar_before_the_first_reads_nan():
     assert isnan(run_script("stock", OTHER_BARS, act=lambda s: s.data.close[-1]).results[0])
 
