@@ -13,7 +13,7 @@ from btpinball.engine.feed.targets import record_zero_size as record_zero_size
 
 
 class MonitoredStrategy(bt.Strategy):
-    """Has a `notify_cashvalue` and a `prenext` that the fast loop knows when to skip.
+    """Detects insolvency, with a `notify_cashvalue` that the fast loop can skip while solvent.
 
     Attributes
     ----------

@@ -5,14 +5,13 @@ Its indicators are built from these operations, and keep their own formulas.
 
 import operator
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import partial
-from itertools import repeat
 from math import nan
 
 import backtrader as bt
 import numpy as np
-from backtrader.linebuffer import LinesOperation, PseudoArray, _LineDelay
+from backtrader.linebuffer import LinesOperation, _LineDelay
 
 from btpinball.engine.feed.aliases import Line, Strategy
 from btpinball.engine.feed.sources import iterate_indicators
@@ -52,25 +51,15 @@ def _covers_range(end: int, *lines: object) -> bool:
     return all(len(x.array) >= end for x in lines if isinstance(x, bt.LineRoot))
 
 
-def _iterate_values(line: Line, start: int, end: int) -> Iterable[float]:
-    is_constant = isinstance(line, PseudoArray)
-    return repeat(line.wrapped, end - start) if is_constant else line.array[start:end]
-
-
 def _delay_range(line: Line, start: int, end: int) -> None:
-    if start + line.ago < 0 or not _covers_range(end, line, line.a):
+    if (
+        isinstance(line.a, bt.LineBuffer)
+        and start + line.ago >= 0
+        and _covers_range(end, line, line.a)
+    ):
+        line.array[start:end] = line.a.array[start + line.ago : end + line.ago]
+    else:
         _LineDelay.once(line, start, end)
-    else:
-        values = _iterate_values(line.a, start + line.ago, end + line.ago)
-        line.array[start:end] = array("d", values)
-
-
-def _combine_range(line: Line, start: int, end: int) -> None:
-    if not _covers_range(end, line, *line.args):
-        type(line).once(line, start, end)
-    else:
-        rows = zip(*(_iterate_values(x, start, end) for x in line.args), strict=True)
-        line.array[start:end] = array("d", map(line.flogic, rows))
 
 
 def _operate_range(line: Line, start: int, end: int) -> None:
@@ -88,8 +77,4 @@ def _operate_range(line: Line, start: int, end: int) -> None:
     LinesOperation.once(line, start, end)
 
 
-RANGE_FUNCTIONS = {
-    _LineDelay: _delay_range,
-    LinesOperation: _operate_range,
-    **dict.fromkeys([bt.And, bt.Or, bt.Max, bt.Min, bt.Sum], _combine_range),
-}
+RANGE_FUNCTIONS = {_LineDelay: _delay_range, LinesOperation: _operate_range}

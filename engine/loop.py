@@ -5,11 +5,9 @@ It sets the lines' indexes directly, and calls the strategy's hooks only where t
 
 import gc
 import sys
-from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
-from math import inf
 from typing import Any
 
 import backtrader as bt
@@ -24,7 +22,7 @@ from btpinball.engine.feed.aliases import Indicator, Line, Strategy
 from btpinball.engine.feed.coordination import Coordinator
 from btpinball.engine.line_arithmetic import compute_indicators
 from btpinball.engine.orders import add_notification
-from btpinball.engine.stepping import get_step_days, iterate_days
+from btpinball.engine.stepping import iterate_days
 from btpinball.engine.valuation import AccountLog
 
 GC_THRESHOLD = 200_000  # The number of allocations between collections.
@@ -119,22 +117,6 @@ def _has_listeners(strategy: Strategy) -> bool:
     )
 
 
-def _skip_bars(strategy: Strategy, start_day: float) -> list[int]:
-    """Advance the strategy's clock up to `start_day`, if nothing can happen before it.
-
-    Return the number of each feed's bars that were skipped.
-    """
-    broker, clock = strategy.broker, strategy.lines.datetime
-    is_busy = broker.notifs or broker._cash_addition or broker._userhist or broker._fundhist
-    has_prenext = not _inherits_methods(strategy, "prenext", bt.Strategy, MonitoredStrategy)
-    if is_busy or has_prenext or any(broker.positions.values()):
-        start_day = -inf
-    calendars = [x[: bisect_left(x, start_day)] for x in map(get_step_days, strategy.datas)]
-    clock.array.extend(calendars[0] if len(calendars) == 1 else sorted(set(chain(*calendars))))
-    clock.advance(len(clock.array))
-    return list(map(len, calendars))
-
-
 @_collect_garbage_rarely()
 def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     """Run a strategy for which `is_supported` holds, on preloaded feeds."""
@@ -147,14 +129,12 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
         _bind_lines(series)
     if calls_user_code(cerebro.broker):  # The indicators must advance after the broker has run.
         groups = [[] for _ in feeds]
+    days = iterate_days(feeds, groups)
     if calls_user_code(cerebro.broker) or _has_listeners(strategy):
-        _run_all_hooks(cerebro, strategy, iterate_days(feeds, groups, [0] * len(feeds)))
+        _run_all_hooks(cerebro, strategy, days)
         return
     cerebro.broker.is_observed = not _inherits_methods(strategy, "notify_order", bt.Strategy)
     log = AccountLog(cerebro.broker, feeds, needs_solvency=isinstance(strategy, MonitoredStrategy))
-    can_skip = cerebro.broker.has_finite_closes and not other_indicators
-    skipped_counts = _skip_bars(strategy, recorder.p.start_day if can_skip else -inf)
-    days = iterate_days(feeds, groups, skipped_counts)
     if other_indicators:
         days = _advance_indicators(days, other_indicators)
     _run_strategy_hooks(cerebro, strategy, recorder, log, days)
@@ -186,7 +166,7 @@ def _run_strategy_hooks(
     broker, clock, progress = cerebro.broker, strategy.lines.datetime, recorder.p.progress
     is_monitored = isinstance(strategy, MonitoredStrategy)
     progress_index = PROGRESS_INTERVAL_BARS if progress else sys.maxsize
-    index, status, has_orders = len(clock), 1, False
+    index, status, has_orders = 0, 1, False
     for day in days:
         state = broker.deferred_state
         if state is None or not broker.is_idle or state != broker.get_state():

@@ -75,15 +75,15 @@ def test_the_first_order_is_placed_on_the_start_bar(strategy, mode):
 
 @pytest.mark.parametrize("start", ["2019-01-01", "2020-01-08", "2020-02-15", "2030-01-01"])
 @pytest.mark.parametrize("frames", [[BARS], [BARS[::2], BARS[7:], BARS[:55]]])
-def test_skipping_the_bars_before_start_changes_nothing(frames, start):
-    skipped, stepped = (
+def test_start_gives_the_same_run_in_both_loops(frames, start):
+    fast, stepped = (
         run_cerebro(Cerebro(stdstats=False, start=start, runonce=runonce), BuyOnce, *frames)
         for runonce in (True, False)
     )
-    assert vars(skipped).get("first_bar") == vars(stepped).get("first_bar")
-    assert list(map(len, skipped.datas)) == list(map(len, stepped.datas))
-    assert get_equity(skipped).equals(get_equity(stepped))
-    assert get_orders(skipped).equals(get_orders(stepped))
+    assert vars(fast).get("first_bar") == vars(stepped).get("first_bar")
+    assert list(map(len, fast.datas)) == list(map(len, stepped.datas))
+    assert get_equity(fast).equals(get_equity(stepped))
+    assert get_orders(fast).equals(get_orders(stepped))
 
 
 def test_a_stopped_run_has_equity_up_to_its_last_bar():
