@@ -23,7 +23,7 @@ def iterate_days(feeds: list[Feed], groups: list[list[Line]]) -> Iterator[float]
 
     Each feed has a group of indicator lines that advance with it.
     """
-    steps = list(map(_iterate_feed, feeds, groups))
+    steps = list(map(_iterate_feed, feeds, groups, strict=True))
     return steps[0] if len(steps) == 1 else _merge_steps(steps, list(map(get_step_days, feeds)))
 
 
