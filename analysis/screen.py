@@ -181,7 +181,7 @@ def _score_bars(
         seconds = (times.view(np.int64) // 1_000_000).astype(float)
         forecaster = Forecaster(FORECAST_QUANTILES, returns=False)
         *_, lower, upper = forecaster.whole(seconds, highs, lows, closes)
-        factor = 1.0 if getattr(loaded, "factors", None) is None else loaded.factors[last]
+        factor = 1.0 if loaded.factors is None else loaded.factors[last]
         row.close, row.forecast_5, row.forecast_95 = (
             x[last] / factor for x in (closes, lower, upper)
         )

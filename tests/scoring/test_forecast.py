@@ -253,7 +253,7 @@ PANEL = pd.concat({"A": DAILY, "B": DAILY * 2}, names=["symbol"])
         (pl.from_pandas(PANEL.reset_index()), MultipleSeriesError, "A, B"),
         (PANEL.droplevel("symbol").sort_index(), MultipleSeriesError, "several rows"),
         (PANEL.unstack("symbol"), MultipleSeriesError, "A, B"),
-        (DAILY[["open", "high"]], DataError, "no close column"),
+        (DAILY[["open", "high"]], DataError, "no close among"),
         (DAILY.to_numpy(), DataError, r"got shape \(80, 5\)"),
         (100.0, DataError, "got 100.0"),
         (["a", "b"], TypeError, "prices must hold numbers"),

@@ -209,7 +209,7 @@ def test_a_reversal_is_sized_from_the_other_tail():
         (lambda s: QuantileSizer(forecast=QuantileForecast(returns=True)), ValueError, "returns"),
     ],
 )
-def test_refusals(make, error, message):
+def test_invalid_arguments_are_refused(make, error, message):
     with pytest.raises(error, match=message):
         run_strategy(BuyAlways, BARS, BARS, make=make)
 

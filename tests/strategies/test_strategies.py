@@ -159,7 +159,7 @@ def test_short_data_gives_no_trades(strategy, count):
 
 
 @every_strategy
-def test_refusals(strategy):
+def test_invalid_arguments_are_refused(strategy):
     with pytest.raises(ValueError, match="no open column"):
         run_strategy(strategy, BARS[["close"]])
     with pytest.raises(TypeError, match="Did you mean length="):
