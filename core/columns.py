@@ -170,6 +170,3 @@ def find_numeric_column(frame: pd.DataFrame, name: str) -> str:
     if frame[column].isna().all():
         raise DataError(f"column {column!r} is empty")
     return column
-
-
-normalize_heading = normalize_name

@@ -1,7 +1,7 @@
 """The exception and warning classes, and messages whose parameter names a caller can reformat."""
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from string.templatelib import Template, convert
@@ -105,9 +105,7 @@ class MultipleSeriesError(DataError):
 
 
 class MultipleSymbolsError(MultipleSeriesError):
-    """An input holds several `symbols`, and none was selected."""
-
-    symbols: Sequence[str] = ()
+    """An input holds several symbols, and none was selected."""
 
 
 class OutputError(BtpinballError):

@@ -239,13 +239,11 @@ def select_symbol(
         raise ParameterError(
             t"{name} has no symbol {requested!r}: {choices}omit {Parameter('symbol')}"
         )
-    error = MultipleSymbolsError(
+    raise MultipleSymbolsError(
         t"{name} holds {len(symbols):,} symbols ({format_names(symbols)}): choose one with "
         t"{Parameter('symbol', ...)}",
         t", or pass {override} if those are not symbols" if override else "",
     )
-    error.symbols = symbols
-    raise error
 
 
 def _iterate_directory(directory: Path, options: Options) -> Iterator[SymbolSource]:

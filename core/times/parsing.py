@@ -23,14 +23,19 @@ from btpinball.core.times.dates import (
     parse_dates,
     split_date,
 )
-from btpinball.core.times.offsets import ZoneError, apply_offsets, resolve_offsets
 from btpinball.core.times.time_of_day import (
     TIME_START,
     is_all_midnight,
     parse_times_of_day,
     split_times_of_day,
 )
-from btpinball.core.times.zones import DatetimeArray, convert_to_wall_clock
+from btpinball.core.times.zones import (
+    DatetimeArray,
+    ZoneError,
+    apply_offsets,
+    convert_to_wall_clock,
+    resolve_offsets,
+)
 
 NOT_A_TIME = np.datetime64("NaT", "us")
 MIN_SERIAL = 10_000  # 1927: smaller numbers are years or row numbers

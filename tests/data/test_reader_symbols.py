@@ -39,9 +39,8 @@ def assert_symbols(path, expected=FRAMES):
         pd.testing.assert_frame_equal(frames[symbol], bars, check_freq=False)
         chosen = read_prices(path, symbol=symbol.lower())
         pd.testing.assert_frame_equal(chosen, bars, check_freq=False)
-    with pytest.raises(MultipleSymbolsError, match="2 symbols.*symbol=") as error:
+    with pytest.raises(MultipleSymbolsError, match="2 symbols.*symbol="):
         read_prices(path)
-    assert sorted(error.value.symbols) == sorted(expected)
 
 
 TABLES = {
