@@ -10,7 +10,6 @@ import pytest
 from btpinball import Cerebro, ParameterError, price_feed
 from btpinball.engine.execution import get_feed_warmups
 from btpinball.engine.recording import (
-    get_deposits,
     get_equity,
     get_exposure,
     get_orders,
@@ -151,7 +150,7 @@ def test_the_record_of_a_run():
     equity, sizes = compute_expected_equity(10)
     np.testing.assert_allclose(get_equity(finished), equity)
     np.testing.assert_allclose(get_exposure(finished), abs(sizes) * BARS["close"] / equity)
-    assert get_deposits(finished).to_dict() == {BARS.index[20]: 500}
+    assert finished.broker.deposits == [(bt.date2num(BARS.index[20]), 500)]
     opens, trades = BARS["open"].to_numpy(), get_trades(finished)
     profits = [10 * (2 * opens[6] - opens[2] - opens[4]), 10 * (opens[6] - opens[9])]
     assert trades[["size", "bar_count"]].to_numpy().tolist() == [[20, 4], [-10, 3], [10, 47]]
