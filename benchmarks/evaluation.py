@@ -53,7 +53,7 @@ def compare_evaluation(table):
         ("pandas, with a historical baseline too", table, "historical", None),
     ]:
         jobs = {
-            "ours": partial(evaluate_forecasts, frame, baseline=baseline),
+            "ours": partial(evaluate_forecasts, frame, baseline=baseline, returns=False),
             "utilsforecast": partial(evaluate_with_peer, frame),
         }
         case = f"{len(table):,} rows, 3 models, 9 quantiles, {name}"

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from btpinball.core.arrays import (
-    Columnar,
+    ArrayInput,
     FloatArray,
-    Values,
+    SeriesLike,
     align_inputs,
     check_labels,
     convert_to_floats,
@@ -37,17 +37,17 @@ from btpinball.scoring.evaluation.table import (
 )
 from btpinball.scoring.quantile_columns import split_quantile_columns
 
-type Labels = Columnar | np.ndarray | list[Any]
+type Labels = SeriesLike | np.ndarray | list[Any]
 
 # Segments look like separate series if the actual jumps this many typical moves between them.
 MIN_SERIES_JUMP = 20
 
 
 def scorecard(
-    actual: Values,
-    forecasts: Mapping[float, Values] | Columnar,
+    actual: ArrayInput,
+    forecasts: Mapping[float, ArrayInput] | SeriesLike,
     *,
-    baseline: Mapping[float, Values] | Columnar | None = None,
+    baseline: Mapping[float, ArrayInput] | SeriesLike | None = None,
     by: Labels | None = None,
     relative: bool = False,
     horizon: int | Labels | None = None,

@@ -84,12 +84,17 @@ class ColumnReader:
         return forecast
 
 
-def check_lag(name: str, lag: int, subject: str, arguments: Iterable[ColumnsByQuantile]) -> None:
-    """Validate the parameter `name`, which moves the columns of the parameter `subject`."""
+def check_lag(name: str, lag: int) -> None:
     if not isinstance(lag, int | np.integer):
         raise TypeError(f"{name} must be a whole number, got {lag!r}")
     if lag < 0:
         raise ParameterError(t"{Parameter(name)} must be 0 or more, got {lag}")
+
+
+def check_lagged_columns(
+    name: str, lag: int, subject: str, arguments: Iterable[ColumnsByQuantile]
+) -> None:
+    """Require a column in the parameter `subject`, if the parameter `name` is to move it."""
     if lag and all(column == BUILT_IN for columns in arguments for column in columns.values()):
         raise ParameterError(
             t"{Parameter(name)} moves a column of the table: name one with {Parameter(subject)}"

@@ -12,6 +12,7 @@ from btpinball.analysis.evaluation.assembly import (
     MIN_BASELINE_HISTORY,
     ColumnReader,
     check_lag,
+    check_lagged_columns,
     choose_history,
     compute_historical_baselines,
     recalibrate_model,
@@ -28,7 +29,7 @@ from btpinball.analysis.evaluation.loading import build_frame_panel, find_actual
 from btpinball.analysis.evaluation.outcomes import Outcomes, load_outcomes
 from btpinball.analysis.evaluation.result import EvaluationResult
 from btpinball.analysis.evaluation.segments import compute_segment_labels
-from btpinball.core.arrays import Columnar
+from btpinball.core.arrays import SeriesLike
 from btpinball.core.errors import Message, Parameter, ParameterError
 from btpinball.core.times import DateLike, locate_date_range
 from btpinball.core.validation import check_flag
@@ -44,7 +45,7 @@ from btpinball.scoring.evaluation.table import (
 
 
 def evaluate_forecasts(
-    table: str | os.PathLike[str] | Columnar,
+    table: str | os.PathLike[str] | SeriesLike,
     *,
     actual: str | None = None,
     forecasts: ColumnsByModel | ColumnsByQuantile | None = None,
@@ -74,7 +75,7 @@ def evaluate_forecasts(
         A row for each series, time and horizon, in any order: a file, or a pandas, Polars or
         Arrow frame. Without times, the rows of each series are consecutive bars.
     actual : str, optional
-        The column of outcomes. By default it is the close, or else y, actual or target.
+        The column of outcomes. By default it is the close, or y, actual or target.
     forecasts : mapping, optional
         ``{model: {quantile: column}}``, or ``{quantile: column}`` for one model. The column
         "built-in" is the built-in forecast. By default, columns such as ``ETS-lo-90``, ``0.1``
@@ -143,6 +144,8 @@ def evaluate_forecasts(
     flags = {"relative": relative, "scale": scale, "negate": negate, "recalibrate": recalibrate}
     for name, value in (flags | {"adjust": adjust, "returns": returns or False}).items():
         check_flag(name, value)
+    check_lag("lag", lag)
+    check_lag("baseline_lag", baseline_lag)
     series_keys, segment_keys = _check_keys("series", series), _check_keys("by", by)
     given = None if forecasts is None else check_columns_by_model("forecasts", forecasts)
     shortfalls = {} if shortfalls is None else check_columns_by_model("shortfalls", shortfalls)
@@ -151,8 +154,8 @@ def evaluate_forecasts(
         baseline_columns = check_columns_by_quantile("baseline", baseline)
 
     frame = load_frame(table, actual, bool(series_keys), given is not None, read_options)
-    column = find_actual_column(frame, actual)
-    check_lag("baseline_lag", baseline_lag, "baseline", [baseline_columns])
+    column = find_actual_column(frame, actual, given is not None)
+    check_lagged_columns("baseline_lag", baseline_lag, "baseline", [baseline_columns])
     panel, order, has_horizon = build_frame_panel(frame, series_keys, horizon, lag)
     outcomes = load_outcomes(
         frame,
@@ -168,7 +171,9 @@ def evaluate_forecasts(
     names = [name for name in frame.columns if name != column]
     is_close = outcomes.role in ("close", "adjusted_close")
     columns = select_columns(names, given, shortfalls, baseline_columns, outcomes.name, is_close)
-    check_lag("lag", lag, "forecasts", [*columns.forecasts.values(), *columns.shortfalls.values()])
+    check_lagged_columns(
+        "lag", lag, "forecasts", [*columns.forecasts.values(), *columns.shortfalls.values()]
+    )
 
     reader = ColumnReader(frame, order, outcomes, negate)
     models = {model: reader.load_quantiles(x, lag) for model, x in columns.forecasts.items()}

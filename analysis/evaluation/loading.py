@@ -29,6 +29,7 @@ from btpinball.scoring.evaluation.panel import Integers, Panel, RowSelection
 
 HORIZON_NAME = "horizon"
 TARGET_NAMES = SYNONYMS["actual"].split()  # y, actual and the like, which need not be prices
+TARGETS_BY_KEY = {"ds": "y", "unique_id": "y", "item_id": "target"}  # Nixtla's and AutoGluon's
 
 
 def load_frame(
@@ -76,22 +77,35 @@ def is_target_name(name: Hashable) -> bool:
     return normalize_name(str(name)) in TARGET_NAMES
 
 
+def _find_library_target(names: Sequence[Hashable]) -> str | None:
+    """Return the target of a table in a library's layout, in which a price is only a feature."""
+    return next((x for key, x in TARGETS_BY_KEY.items() if key in names and x in names), None)
+
+
 def _find_default_actual(names: Sequence[Hashable]) -> Hashable | None:
-    if "y" in names and not {"ds", "unique_id"}.isdisjoint(names):  # a close there is a feature
-        return "y"
+    if target := _find_library_target(names):
+        return target
     if indexes := match_roles(names).get("close"):
         return names[indexes[0]]
     return next(filter(is_target_name, names), None)
 
 
-def find_actual_column(frame: pd.DataFrame, actual: str | None) -> Hashable:
+def find_actual_column(frame: pd.DataFrame, actual: str | None, has_forecasts: bool) -> Hashable:
     """Return the column that holds the outcomes."""
     if actual is not None:
         return resolve_column(frame, actual)
-    if (column := _find_default_actual(list(frame.columns))) is None:
+    names = list(frame.columns)
+    if (column := _find_default_actual(names)) is None:
         raise DataError(
             t"the forecasts have no actual values to be scored against, among "
             t"{format_names(frame.columns)}: add a column called y, or name one with "
+            t"{Parameter('actual', ...)}"
+        )
+    candidates = list(dict.fromkeys([column, *filter(is_target_name, names)]))
+    is_ambiguous = len(candidates) > 1 and not _find_library_target(names)
+    if is_ambiguous and (has_forecasts or has_forecast_columns(names)):
+        raise DataError(
+            t"the actual could be any of {format_names(candidates)}: name it with "
             t"{Parameter('actual', ...)}"
         )
     return column

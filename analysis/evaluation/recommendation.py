@@ -5,13 +5,13 @@ import pandas as pd
 from btpinball.analysis.evaluation.diagnostics import Diagnostic
 from btpinball.analysis.evaluation.verdicts import Evidence, Finding, Severity, join_names
 from btpinball.core.errors import Message, Parameter
-from btpinball.scoring.evaluation.evaluator import ON_TARGET, TOO_NARROW
+from btpinball.scoring.evaluation.evaluator import ON_TARGET, TOO_NARROW, UNTESTABLE
 from btpinball.scoring.evaluation.grouping import MIN_COMPARISON_BLOCK_COUNT
 from btpinball.scoring.evaluation.ranking import TIED, UNTESTED, WORSE
 
 _CALIBRATIONS: dict[Severity, str] = {
     "good": "is on target",
-    "neutral": "has too few bars to judge all of its coverage",
+    "neutral": "passes every test, but on too few bars to be sure",
     "caution": "errs on the safe side",
     "bad": "breaks its promise",
 }
@@ -49,15 +49,19 @@ def recommend_model(
     suspects = {x.model for x in diagnostics if x.kind != "shortfall"}
     tied = [model for model in ranking.index[ranking["tied_with_best"]] if model not in suspects]
     model = min(tied, key=count_failures)
-    severity = findings[model].severity
+    rivals = list(ranking.index[1:][ranking["standing"][1:] != WORSE])
     if model != best:
-        reason = f"{best} has a lower loss, but that may be chance, and {best} breaks its promise"
-    elif len(tied) > 1:
-        reason = f"it has the lowest loss, but {join_names(tied[1:])} may be as good"
-    else:
+        extent = "" if count_failures(best)[0] else " in places"
+        reason = f"{best} has a lower loss, which may be chance, but breaks its promise{extent}"
+    elif not rivals:
         reason = "it has the lowest loss, by more than chance"
-    text = t"Use {model}: {reason}. It {_CALIBRATIONS[severity]}{_get_hint(evidence, model)}."
-    return model, Finding("", Message(text), severity)
+    elif all(count_failures(rival) > count_failures(best) for rival in rivals):
+        reason = "it has the lowest loss, and every model that may equal it breaks its promise"
+    else:
+        reason = f"it has the lowest loss, but {join_names(rivals)} may be as good"
+    severity, hint = findings[model].severity, _get_hint(evidence, model)
+    message = Message(t"Use {model}: {reason}. It {_CALIBRATIONS[severity]}{hint}.")
+    return model, Finding("", message, severity)
 
 
 def _judge_single_model(
@@ -74,7 +78,9 @@ def _judge_single_model(
         return None, Finding("", Message(text), severity)
     verdicts = [row["verdict"] for row in evidence.rows[model].values()]
     if severity == "neutral" and ON_TARGET not in verdicts:
-        return None, Finding("", Message(f"There is no recommendation yet: {model} {calibration}."))
+        return None, Finding(
+            "", Message(f"There is no recommendation yet: {model} has {UNTESTABLE}.")
+        )
     skill = ", and beats the baseline" if len(wins) == len(verdicts) else ""
     return model, Finding("", Message(f"Use {model}: it {calibration}{skill}."), severity)
 

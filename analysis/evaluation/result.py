@@ -196,7 +196,7 @@ class EvaluationResult:
         Each has a subject, a message and a severity: "good", "neutral", "caution" or "bad".
         """
         notes = [Finding("", self._note)] if self._note and not self._table.missing_horizons else []
-        has_few_cutoffs = self._overall_evaluator.grouping.is_compared_by_series.any()
+        has_few_cutoffs = bool(self._overall_evaluator.grouping.is_compared_by_series[0])
         ranking = describe_ranking(self.ranking, self.is_scaled, has_few_cutoffs)
         return [self._recommendation[1], *ranking, *self._model_findings.values(), *notes]
 

@@ -83,8 +83,9 @@ class SegmentVerdicts:
             listed = [f"({names[x]})" if self.labels.nlevels > 1 else names[x] for x in positions]
             return f"for {keys} {join_names(listed)}"
         runs = np.split(positions, np.flatnonzero(np.diff(positions) > 1) + 1)
-        ends = self.end_names or names
-        ranges = [" to ".join(dict.fromkeys([names[x[0]], ends[x[-1]]])) for x in runs]
+        if self.end_names:
+            return join_names([f"from {names[x[0]]} to {self.end_names[x[-1]]}" for x in runs])
+        ranges = [" to ".join(dict.fromkeys([names[x[0]], names[x[-1]]])) for x in runs]
         return f"for {keys} {join_names(ranges)}"
 
 

@@ -19,8 +19,8 @@ lazy from btpinball.scoring.kernels.evaluation import HISTORY_COUNT
 SIGNIFICANCE_LEVEL = 0.05
 # With fewer independent breaches, expected or observed, a test gives no p-value.
 MIN_BREACH_COUNT = 5
-# Kupiec's approximation exceeds its error rate with fewer rows or, if they are dependent, with fewer
-# independent breaches expected. The exact test then replaces it.
+# Kupiec's approximation exceeds its error rate with fewer rows or, if they are dependent, with
+# fewer independent breaches expected. The exact test then replaces it.
 MIN_KUPIEC_ROW_COUNT, MIN_KUPIEC_BREACH_COUNT = 25, 10
 # The standard deviation of the logarithm of the volatility that all series share in one block.
 COMMON_VOLATILITY_SHIFT = 0.3
@@ -39,7 +39,7 @@ def _compute_p(z_scores: FloatArray, degrees: FloatArray) -> FloatArray:
 def _compute_shift_p(scales: FloatArray, block_count: FloatArray) -> FloatArray:
     """Return the chance that common volatility alone is as far as `scales` from its usual level."""
     z_scores = np.abs(np.log(scales)) * np.sqrt(block_count) / COMMON_VOLATILITY_SHIFT
-    return np.nan_to_num(2 * ndtr(-z_scores))  # no scale explains a miss of the median
+    return np.asarray(np.nan_to_num(2 * ndtr(-z_scores)))  # no scale explains a median's miss
 
 
 def _has_enough_breaches(breach_count: FloatArray, dependence: Dependence) -> Mask:

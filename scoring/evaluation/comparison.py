@@ -45,6 +45,7 @@ def sum_batches(
     return batches, batch_counts, degrees
 
 
+@np.errstate(all="ignore")
 def compute_dm_p(batches: FloatArray, batch_counts: FloatArray, degrees: FloatArray) -> FloatArray:
     """Return the two-sided p-value of the t test that each row of `batches` has a mean of zero."""
     totals, square_sums = batches.sum(axis=-1), np.square(batches).sum(axis=-1)

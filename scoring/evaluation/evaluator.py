@@ -288,7 +288,7 @@ class Evaluator:
         is_scored, is_breach = ~np.isnan(excesses), excesses > 0
         bar_count, breach_count = grouping.count_rows(is_scored), grouping.count_rows(is_breach)
         total, square_sum = (grouping.sum_rows(x, is_breach) for x in (excesses, excesses**2))
-        expected = bar_count * rate
+        expected = bar_count.astype(np.float64) * rate
         # Ties take the place of breaches, so fewer and larger excesses make up the expected total.
         tie_count = grouping.count_rows(is_scored & (actual == forecast))
         evidence = np.maximum(expected - tie_count, breach_count)

@@ -98,7 +98,7 @@ class Grouping:
         """Whether no two rows of a segment share a period or overlap."""
         if self.panel.lag_counts.any():
             return False
-        return len(self.panel.sequence_starts) <= 2 or self._cell_sizes.max() <= 1
+        return len(self.panel.sequence_starts) <= 2 or bool(self._cell_sizes.max() <= 1)
 
     @cached_property
     def cells(self) -> Cells:

@@ -83,7 +83,9 @@ def _test_models(
     )
     is_tested = np.maximum(breach_counts, breach_counts[best]) >= MIN_COMPARISON_BREACH_COUNT - 1e-9
     is_tested &= [model not in table.missing_horizons for model in models]
-    p_values = np.full(len(models), np.nan)
+    is_infinite = np.isinf(losses).any(axis=1)
+    is_tested &= ~is_infinite
+    p_values = np.where(is_infinite & ~is_infinite[best], 0, np.nan)
     if models[best] in table.missing_horizons or not is_tested.any():
         return p_values
     is_tested[best] = True

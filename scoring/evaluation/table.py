@@ -211,5 +211,4 @@ class ForecastTable:
 
 def _average_sizes(arrays: list[FloatArray]) -> FloatArray:
     """Return the mean absolute value of `arrays` on each row, with NaN counted as zero."""
-    mean: FloatArray = sum(np.nan_to_num(np.abs(x)) for x in arrays) / np.float64(len(arrays))
-    return mean
+    return np.asarray(np.nan_to_num(np.abs(arrays)).mean(axis=0))

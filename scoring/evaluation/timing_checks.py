@@ -178,7 +178,7 @@ def _is_correlated(
 ) -> bool:
     is_valid = np.isfinite(first) & np.isfinite(second)
     correlation = _standardize_ranks(first[is_valid]) @ _standardize_ranks(second[is_valid])
-    return bool(correlation > max(minimum, z_score / max(is_valid.sum(), 1) ** 0.5))
+    return bool(correlation > max(minimum, z_score / max(int(is_valid.sum()), 1) ** 0.5))
 
 
 def _compute_autocorrelations(values: FloatArray) -> FloatArray:

@@ -75,7 +75,7 @@ def accumulate_scales(
         if row < 0:
             continue
         if series_codes[row] != series:
-            series, count, total, previous, scale = series_codes[row], 0, 0.0, np.nan, np.nan
+            series, count, total, previous, scale = int(series_codes[row]), 0, 0.0, np.nan, np.nan
         value = values[row]
         if np.isfinite(value):
             if not min_change_count:

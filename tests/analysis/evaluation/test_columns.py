@@ -72,3 +72,10 @@ def test_a_file_of_forecasts_with_no_actual_is_refused_for_that_reason(tmp_path)
     pd.DataFrame({"0.1": ACTUAL, "0.9": ACTUAL + 1}, QUARTERS).to_csv(tmp_path / "table.csv")
     with pytest.raises(BtpinballError, match="no actual values"):
         evaluate_forecasts(tmp_path / "table.csv")
+
+
+def test_a_price_beside_a_target_is_a_feature_or_else_ambiguous():
+    table = pd.DataFrame({"price": 9.99, "target": ACTUAL, "q10": -1.0}, QUARTERS)
+    assert evaluate_forecasts(table.assign(item_id="a")).actual == "target"
+    with pytest.raises(BtpinballError, match="could be any of.*'target'.*actual="):
+        evaluate_forecasts(table)

@@ -82,6 +82,11 @@ def test_an_untested_model_is_not_tied_and_nothing_is_recommended():
     assert result.recommended is None
 
 
+def test_an_infinite_loss_leaves_the_other_models_their_test():
+    ranking = evaluate_forecasts(generate_series(a=(0, 1), b=(0, 2), c=(0, np.inf))).ranking
+    assert ranking["standing"].tolist() == ["best", "worse", "worse"]
+
+
 def test_the_summary_starts_with_the_model_to_use_and_tells_safe_from_unsafe():
     result = evaluate_forecasts(generate_series(narrow=(0, 0.5), true=(0, 1), wide=(0, 2)))
     assert (
@@ -97,7 +102,7 @@ def test_a_tied_model_that_keeps_its_promise_is_preferred():
     result = evaluate_forecasts(generate_series(narrow=(0, 0.85), wide=(0, 1.2)))
     assert result.ranking["standing"].to_dict() == {"narrow": "best", "wide": "tied"}
     assert result.recommended == "wide"
-    assert "narrow breaks its promise. It errs on the safe side." in result.summary[0]
+    assert "but breaks its promise. It errs on the safe side." in result.summary[0]
 
 
 def test_a_model_that_has_seen_its_bar_is_not_recommended():
@@ -131,5 +136,5 @@ def test_a_failing_period_is_named_although_the_total_is_on_target():
     deviations = np.repeat([1.1, 1.1, 0.55, 1.1, 1.1, 1.1], 500)
     result = evaluate_forecasts(generate_series(m=(0, deviations)))
     assert set(result.overall["verdict"]) == {"on target"}
-    assert "breaking its promise for period 2012-09-27 to 2014-02-08" in result.summary[1]
+    assert "breaking its promise from 2012-09-27 to 2014-02-08" in result.summary[1]
     assert (result.findings[1].severity, result.recommended) == ("bad", None)
