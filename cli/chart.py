@@ -87,9 +87,10 @@ def run_chart_command(
         )
     if prints_csv:
         sys.stdout.write(format_csv(build_export_tables(analysis)["loss"]))
+    elif csv:
+        write_csv(build_export_tables(analysis)["loss"], csv, inputs=[path], force=outputs.force)
     report = outputs.write_result(analysis, [path], stderr=prints_csv)
     if csv:
-        write_csv(build_export_tables(analysis)["loss"], csv, inputs=[path], force=outputs.force)
         print_message(f"Wrote {csv}", stderr=outputs.json)
     if show:
         show_chart(report)

@@ -27,7 +27,10 @@ class MessageLog:
             case None | True:
                 return flag
             case Mapping() as items if all(isinstance(key, float) for key in items):
-                return " ".join(f"{flag} COLUMN={quantile:g}" for quantile in items)
+                return " ".join(
+                    f"{flag} {'COLUMN' if column is ... else column}={quantile:g}"
+                    for quantile, column in items.items()
+                )
             case Mapping() as items:
                 return " ".join(
                     f"{flag} {key}={'NAME' if value is ... else value}"

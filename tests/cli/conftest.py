@@ -1,3 +1,4 @@
+import sys
 from dataclasses import dataclass
 
 import pytest
@@ -14,6 +15,16 @@ class CommandResult:
     def get_row(self, label):
         line = next(line for line in self.out.splitlines() if line.strip().startswith(label + "  "))
         return line.strip().removeprefix(label).split()
+
+
+@pytest.fixture(autouse=True)
+def isolate_imports(monkeypatch, tmp_path):
+    """Restore sys.path, and unload the modules that a command imported from the test's files."""
+    monkeypatch.syspath_prepend("")
+    yield
+    for name, module in list(sys.modules.items()):
+        if str(getattr(module, "__dict__", {}).get("__file__")).startswith(str(tmp_path)):
+            del sys.modules[name]
 
 
 @pytest.fixture

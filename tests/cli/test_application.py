@@ -8,7 +8,7 @@ import pytest
 import typer
 
 from btpinball.cli.application import app
-from btpinball.cli.flags import render_with_flags
+from btpinball.cli.messages import MessageLog
 from btpinball.core.errors import Message, Parameter
 from support import generate_bars
 
@@ -18,6 +18,7 @@ def test_version(run_command):
 
 
 @pytest.mark.parametrize("command", ["", "chart", "backtest", "sweep", "screen", "score"])
+@pytest.mark.slow
 def test_help_loads_no_heavy_library(command):
     code = f"import sys, btpinball.cli; btpinball.cli.main({[*command.split(), '--help']}); "
     output = subprocess.check_output(
@@ -31,20 +32,24 @@ def test_help_loads_no_heavy_library(command):
 @pytest.mark.parametrize(
     ("parameter", "expected"),
     [
-        (Parameter("length"), "--length"),
+        (Parameter("lag"), "--lag"),
         (Parameter("start"), "--from"),
         (Parameter("symbol", ...), "--symbol"),
         (Parameter("dayfirst", True), "--dayfirst"),
         (Parameter("dayfirst", False), "--monthfirst"),
         (Parameter("adjust", False), "--no-adjust"),
-        (Parameter("missing", "skip"), "--missing skip"),
+        (Parameter("horizon", 3), "--horizon 3"),
         (Parameter("columns", {"close": ...}), "--column close=NAME"),
+        (Parameter("price_columns", []), "--price-columns none"),
+        (Parameter("price_columns", ["atr", "vwap"]), "--price-columns atr,vwap"),
+        (Parameter("forecasts", {0.05: ...}), "--forecast COLUMN=0.05"),
+        (Parameter("forecasts", {0.1: "q1"}), "--forecast q1=0.1"),
         (Parameter("calm", 0.5), "calm=0.5"),
     ],
 )
 def test_a_parameter_is_shown_as_its_flag(parameter, expected):
-    command = typer.main.get_group(app).commands["chart"]
-    assert render_with_flags(Message(t"use {parameter}"), command) == f"use {expected}"
+    command = typer.main.get_group(app).commands["score"]
+    assert MessageLog(command).format_message(Message(t"use {parameter}")) == f"use {expected}"
 
 
 @pytest.mark.parametrize("error", [TypeError, ValueError])
@@ -58,6 +63,7 @@ def test_a_bug_keeps_its_traceback(run_command, monkeypatch, error):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs a pseudo-terminal")
+@pytest.mark.slow
 def test_a_terminal_shows_progress_and_ctrl_c_ends_cleanly(tmp_path):
     generate_bars(100_000, freq="min").abs().add(1).to_csv(tmp_path / "long.csv")
     controller, terminal = os.openpty()

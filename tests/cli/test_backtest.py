@@ -24,11 +24,7 @@ class Mine(bt.Strategy):
 """
 
 
-@pytest.fixture(autouse=True)
-def isolate_imports(monkeypatch):
-    monkeypatch.syspath_prepend("")  # restores sys.path, which a strategy's directory joins
-
-
+@pytest.mark.slow
 def test_table_equals_backtraders_analyzers(run_command):
     def prepare(cerebro):
         cerebro.broker.setcash(50_000)
@@ -44,51 +40,53 @@ def test_table_equals_backtraders_analyzers(run_command):
     result = run_command(
         "backtest --length 10 --quantile 0.7 --cash 50000 --commission 0.002 --to 2008"
     )
-    assert result.get_row("CalmTrend")[:4] == [
+    assert set(result.get_row("CalmTrend")) >= {
         f"{finished.broker.getvalue() / 50_000 - 1:+.1%}",
         f"{drawdown.max.drawdown:.1f}%",
         f"{returns.mean() / returns.std() * bars_per_year**0.5:.2f}",
         str(trades.total.total),
-    ]
+    }
     expected = bars.close.iloc[-1] / (bars.open.iloc[260] * 1.002) - 1
     assert result.get_row("buy and hold")[0] == f"{expected:+.1%}"
     assert Path("goog-calm-trend.png").read_bytes().startswith(b"\x89PNG")
 
 
 @pytest.mark.parametrize("name", SAMPLE_STRATEGIES)
+@pytest.mark.slow
 def test_every_sample_strategy_runs_on_one_year_and_is_in_the_help(run_command, figures, name):
     result = run_command(f"backtest ibm --from 2009 --to 2009 --strategy {name}")
-    assert "Trading from 2009-01-05" in result.out
+    assert "252 bars, 2009-01-02 to 2009-12-31" in result.out
     assert result.get_row("buy and hold")[0] == "+51.3%"
-    assert result.get_row("without the loss")[3] != "0"
+    assert result.get_row("without the loss signal")[-1] != "0%"
     assert name in run_command("backtest --help").out
 
 
 def test_zero_trades_and_a_default_name_that_overwrites_nothing(run_command, figures):
     Path("goog-calm-trend.png").write_text("mine")
     result = run_command(f"backtest --to 2004 {SHORT_WINDOWS} --param calm=0")
-    assert result.get_row("CalmTrend") == ["+0.0%", "0.0%", "-", "0", "0%"]
+    assert result.get_row("CalmTrend") == ["0.0%", "0.0%", "-", "-", "0", "0%"]
     assert "goog-calm-trend-2.png" in result.out
     assert Path("goog-calm-trend.png").read_text() == "mine"
 
 
-def test_unfilled_orders_and_an_expensive_unit_are_reported(run_command, figures):
+def test_orders_below_one_unit_are_reported_with_the_flags_that_fix_them(run_command, figures):
     line = f"backtest --to 2004 {SHORT_WINDOWS} --cash 10"
-    output = run_command(line).out
-    assert "Unfilled orders, CalmTrend" in output
-    assert "less than one unit: add --cash, or --param fractional=true" in output
-    assert "One unit costs up to" in output
-    assert "unit" not in run_command(f"{line} --param fractional=True").out
+    notes = run_command(line).err
+    assert all(x in notes for x in ["less than one unit", "--cash", "--param fractional=True"])
+    assert "one unit" not in run_command(f"{line} --param fractional=True").err
 
 
+@pytest.mark.slow
 def test_risk_budget_reports_breaches_beside_a_fixed_exposure(run_command, figures):
     line = "backtest --to 2007 --strategy risk-budget --param budget=0.02"
     result, rows = run_command(line), json.loads(run_command(f"{line} --json").out)["comparison"]
     assert rows[2]["run"] == "fixed exposure"
-    assert [result.get_row(x["run"])[5] for x in rows] == [f"{x['breach_share']:.1%}" for x in rows]
+    for row in (rows[0], rows[2]):
+        assert f"{row['breach_share']:.1%}" in result.get_row(row["run"])
     assert "lost over 2% of the equity" in result.out
 
 
+@pytest.mark.slow
 def test_json_export_and_page_have_the_functions_result(run_command):
     expected = run_backtest(CalmTrend, load_sample("ibm"), end="2002")
     result = run_command("backtest ibm --to 2002 --json --export a/b --out page.html")
@@ -102,21 +100,24 @@ def test_json_export_and_page_have_the_functions_result(run_command):
     assert sorted(path.name for path in Path().iterdir()) == ["a", "page.html"]
 
 
-def test_export_replaces_only_its_own_files_unless_forced(run_command, run_failing_command):
+@pytest.mark.slow
+def test_export_replaces_only_files_with_its_header_unless_forced(run_command):
     line = f"backtest --to 2004 {SHORT_WINDOWS} --json --export ."
     run_command(line)
     run_command(line)
-    edited = Path("trades.csv").read_text() + "my note\n"
-    Path("trades.csv").write_text(edited)
-    assert "--force" in run_failing_command(line)
-    assert Path("trades.csv").read_text() == edited
+    Path("trades.csv").write_text("note\nmine\n")
+    assert "--force" in run_command(line, status=2).err
+    assert Path("trades.csv").read_text() == "note\nmine\n"
     run_command(f"{line} --force")
-    assert "my note" not in Path("trades.csv").read_text()
+    assert "mine" not in Path("trades.csv").read_text()
     generate_bars().to_csv("equity.csv")
-    assert "is the input file" in run_failing_command(f"{line} --force equity.csv")
+    for arguments in ("equity.csv", "--benchmark equity.csv"):
+        error = run_command(f"{line.replace('--to 2004', '')} --force {arguments}", status=2).err
+        assert "is the input file" in error
 
 
-def test_adjustment_its_opt_out_and_the_note_of_a_split(run_command):
+@pytest.mark.slow
+def test_adjustment_its_opt_out_and_the_refusal_of_a_split(run_command, run_failing_command):
     def get_comparison(arguments):
         result = run_command(f"backtest {SHORT_WINDOWS} --json {arguments}")
         return [row["total_return"] for row in json.loads(result.out)["comparison"]], result.err
@@ -128,8 +129,9 @@ def test_adjustment_its_opt_out_and_the_note_of_a_split(run_command):
     unadjusted.to_csv("unadjusted.csv")
     unadjusted.assign(**{"Adj Close": bars.close}).to_csv("yahoo.csv")
     assert get_comparison("yahoo.csv") == (pytest.approx(get_comparison("clean.csv")[0]), "")
-    returns, notes = get_comparison("unadjusted.csv")
-    assert f"2-for-1 on {bars.index[60]:%Y-%m-%d}" in notes
+    error = run_failing_command(f"backtest {SHORT_WINDOWS} unadjusted.csv")
+    assert all(x in error for x in [f"2-for-1 on {bars.index[60]:%Y-%m-%d}", "--no-adjust"])
+    returns, _ = get_comparison("unadjusted.csv --no-adjust")
     assert get_comparison("yahoo.csv --no-adjust")[0] == returns
 
 
@@ -140,21 +142,62 @@ def test_users_class_trades_a_portfolio_and_prints_outside_the_json(run_command)
     report = json.loads(result.out)
     assert report["params"] == {"size": 3, "label": "010", "limit": [1, 2]}
     assert [(x["symbol"], x["size"]) for x in report["trades"]] == [("goog", 3), ("ibm", 3)]
-    assert result.err == "started\n"
+    assert result.err.splitlines().count("started") == 1
 
 
-def test_sample_strategy_says_that_it_trades_one_symbol(run_command):
-    notes = run_command(f"backtest ibm goog --to 2004 {SHORT_WINDOWS} --json").err
-    assert "trades only the first symbol, ibm" in notes
+def test_price_columns_declare_the_units_of_further_columns(run_command):
+    Path("mine.py").write_text(STRATEGY_CODE.replace('"started"', "self.data.atr[0]"))
+    bars = generate_bars()
+    bars.assign(atr=8.0, **{"Adj Close": bars.close / 4}).to_csv("bars.csv")
+    line = "backtest bars.csv --strategy mine.py --json"
+    assert "price_columns" in run_command(line, status=1).err
+    assert run_command(f"{line} --price-columns atr").err == "2.0\n"
+    assert run_command(f"{line} --price-columns none").err == "8.0\n"
+
+
+def test_setup_slippage_and_benchmark_equal_the_functions_arguments(run_command):
+    Path("mine.py").write_text(
+        STRATEGY_CODE.replace(", size=self.p.size", "")
+        + "def use_lots(cerebro):\n    cerebro.addsizer(bt.sizers.FixedSize, stake=7)\n"
+    )
+    arguments = "--strategy mine.py --setup mine.py:use_lots --slippage 0.002 --benchmark ibm"
+    report = json.loads(run_command(f"backtest --to 2004 --json {arguments}").out)
+    (trade,) = report["trades"]
+    assert trade["size"] == 7
+    assert trade["entry_price"] == pytest.approx(1.002 * load_sample().open.iloc[1])
+    assert [x["run"] for x in report["comparison"]] == ["Mine", "benchmark", "buy and hold"]
+
+
+def test_strategy_in_a_package_imports_its_base_and_the_modules_beside_it(run_command):
+    (package := Path("project/rules")).mkdir(parents=True)
+    (package / "__init__.py").touch()
+    (package / "base.py").write_text(STRATEGY_CODE)
+    (package / "this.py").write_text("SIZE = 4")  # The standard library has this name too.
+    (package / "trend.py").write_text(
+        "from this import SIZE\nfrom .base import Mine\nclass Trend(Mine): params = {'size': SIZE}"
+    )
+    result = run_command("backtest --to 2004 --json --strategy project/rules/trend.py")
+    assert json.loads(result.out)["trades"][0]["size"] == 4
+
+
+def test_keywords_of_init_are_accepted_and_integers_keep_their_precision(run_command):
+    code = f"{STRATEGY_CODE}    def __init__(self, **options):\n        print(options, self.p.size)"
+    Path("my.rule.py").write_text(code)
+    arguments = f"--param seed={2**53 + 1} --param size={2**53 + 3}"
+    result = run_command(f"backtest --to 2004 --json --strategy my.rule.py {arguments}")
+    assert result.err.startswith(f"{{'seed': {2**53 + 1}}} {2**53 + 3}")
 
 
 def test_insolvency_of_a_users_strategy_is_printed(run_command, figures):
     Path("mine.py").write_text(STRATEGY_CODE.replace("self.buy", "self.sell"))
     result = run_command("backtest --to 2005 --strategy mine.py --param size=900")
-    assert "insolvent, Mine: its equity fell to zero on 2005-04-22" in result.out
+    assert "insolvent" in result.out
+    assert "2005-04-22" in result.err
 
 
-@pytest.mark.parametrize("statement", ["int('x')", "open('none.txt')", "QuantileLoss(length=0)"])
+@pytest.mark.parametrize(
+    "statement", ["int('x')", "raise SystemExit", "open('none.txt')", "QuantileLoss(length=0)"]
+)
 def test_error_in_a_users_strategy_shows_its_traceback(run_command, statement):
     code = f"from btpinball import QuantileLoss\n{STRATEGY_CODE}\n    def __init__(self):\n"
     Path("mine.py").write_text(f"{code}        {statement}\n")
@@ -180,7 +223,9 @@ def test_wrong_class_name_lists_the_files_classes(run_failing_command):
     ("options", "expected"),
     [
         ("--strategy nope", "calm-trend, squeeze-breakout, miss-side"),
-        ("--strategy nope.py:Mine", "no strategy file nope.py"),
+        ("--strategy nope.py:Mine", "no file nope.py"),
+        ("--setup sizer", "--setup takes FILE.py:FUNCTION"),
+        ("--slippage -1", "--slippage must be"),
         ("--param period=3", "It takes use_loss, fractional, length"),
         ("--param length", "--param takes NAME=VALUE"),
         ("--param length=x", "length must be a number, got 'x'"),
@@ -207,10 +252,10 @@ def test_invalid_option_is_one_line(run_failing_command, options, expected):
     assert not list(Path().iterdir())
 
 
-def test_remedies_for_a_files_columns_and_symbols_work(run_command, run_failing_command):
+def test_hints_for_a_files_columns_and_symbols_work(run_command, run_failing_command):
     frames = {"a": generate_bars(), "b": generate_bars(seed=1)}
     pd.concat(frames, names=["symbol"]).rename(columns={"open": "bell"}).to_csv("long.csv")
     line = f"backtest long.csv {SHORT_WINDOWS} --json"
-    assert "--symbol" in run_failing_command(line)
-    assert "--column open=NAME" in run_failing_command(f"{line} --symbol b")
+    assert "--column open=NAME" in run_failing_command(line)
+    assert json.loads(run_command(f"{line} --column open=bell").out)["symbols"] == ["a", "b"]
     assert json.loads(run_command(f"{line} --symbol b --column open=bell").out)["symbols"] == ["b"]

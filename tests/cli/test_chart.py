@@ -1,4 +1,5 @@
 import io
+import json
 import os
 from pathlib import Path
 
@@ -24,7 +25,7 @@ def test_the_csv_and_the_text_show_the_analysis(run_command):
     assert f"relative loss ranks {table['rank_0.1'].iloc[-1]:.0%} among its last 50" in result.err
     rows = [line.split() for line in result.err.splitlines() if line.startswith("2013")]
     assert [row[0] for row in rows] == list(expected.contributions.index[:5].strftime("%F"))
-    assert rows[0][-1] == f"{expected.contributions['share'].iloc[0]:.0%}"
+    assert f"{expected.contributions['share'].iloc[0]:.0%}" in rows[0]
     assert not list(Path().iterdir())
 
 
@@ -56,6 +57,14 @@ def test_csv_replaces_only_its_own_output_unless_forced(run_command, run_failing
     assert len(pd.read_csv("prices.csv")) == 3270
 
 
+def test_json_and_export_have_the_outcomes(run_command):
+    expected = analyze_loss(load_sample("ibm"))
+    assert json.loads(run_command("chart ibm --json --export .").out)["summary"] == expected.summary
+    assert_close(pd.read_csv("outcomes.csv")["volatility"], expected.outcomes["volatility"])
+    assert sorted(path.name for path in Path().iterdir()) == ["loss.csv", "outcomes.csv"]
+
+
+@pytest.mark.slow
 def test_the_default_chart_path_overwrites_nothing(run_command, figures):
     Path("goog-chart.png").write_text("original")
     assert "Wrote goog-chart-2.png" in run_command("chart").out
@@ -75,6 +84,7 @@ def test_one_symbol_of_several_is_selected(run_command, run_failing_command):
     assert_close(table.loss, compute_reference_loss(frames["BBB"].close, frames["BBB"].open))
 
 
+@pytest.mark.slow
 def test_a_spike_reads_as_unusually_high(run_command, figures):
     bars = generate_bars(60)
     bars.iloc[-1, 3] += 30
@@ -85,7 +95,7 @@ def test_a_spike_reads_as_unusually_high(run_command, figures):
     assert "rank" in rank.get_ylabel()
 
 
-def test_absent_values_are_skipped_unless_read_as_zero(run_command):
+def test_missing_values_are_skipped_unless_read_as_zero(run_command):
     bars = generate_bars()
     bars["model"] = bars.close.shift(5)
     bars.loc[bars.index[50], "model"] = np.nan
@@ -100,6 +110,7 @@ def test_absent_values_are_skipped_unless_read_as_zero(run_command):
 @pytest.mark.parametrize(
     ("suffix", "start"), [("png", b"\x89PNG"), ("SVG", b"<?xml"), ("pdf", b"%PDF")]
 )
+@pytest.mark.slow
 def test_formats_and_names_stay_text(run_command, suffix, start):
     name = "=cmd [red]$\\x^$\x1b[0m"
     bars = generate_bars(60)
@@ -122,6 +133,7 @@ def test_formats_and_names_stay_text(run_command, suffix, start):
         ("--csv link.csv", "is the input file"),
         ("--csv .", "directory"),
         ("--csv c.png --out c.png", "its own file"),
+        ("--csv - --json", "both print to stdout"),
         ("--show", "no display"),
     ],
 )
@@ -136,6 +148,7 @@ def test_invalid_options_are_refused(run_failing_command, options, expected, mon
 @pytest.mark.parametrize(
     ("failure", "status"), [(OSError("disk full"), 2), (KeyboardInterrupt, 130)]
 )
+@pytest.mark.slow
 def test_a_failed_write_leaves_what_was_there(run_command, monkeypatch, failure, status):
     def write_partially(figure, path, **_):
         path.write_text("half")

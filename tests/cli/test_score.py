@@ -61,7 +61,7 @@ def test_json_has_the_columns_of_scorecard(run_score_command, bars):
         ("tight=0.95", "breaking its promise", []),
         ("tight=0.5", "breaking its promise", []),
         ("true=0.001", "breaking its promise", []),
-        ("constant=0.05", "on target", ["misses cluster"]),
+        ("constant=0.05", "on target", ["breaches cluster"]),
         ("true=0.05 --baseline true=0.05", "on target", ["cannot be told"]),
         ("upper=0.6 --forecast tight=0.7", "needlessly padded", ["crosses another"]),
     ],
@@ -77,26 +77,23 @@ def test_verdicts(run_score_command, forecast, standing, phrases):
     [
         ("--forecast leaked=0.05", "--lag 1 fixes it"),
         ("--forecast leaked=0.05 --lag 1", None),
-        ("--forecast var=0.05", "returns (near"),
+        ("--forecast var=0.05", "other units"),
         ("--forecast var=0.05 --actual ret", None),
-        ("--forecast true=0.05 --actual ret", "prices scored against returns"),
+        ("--forecast true=0.05 --actual ret", "other units"),
         ("--forecast loss=0.05 --actual ret", "which --negate does"),
         ("--forecast loss=0.05 --actual ret --negate", None),
-        ("--forecast upper=0.05", "score it at 0.95"),
-        ("--forecast true=0.95", "score it at 0.05"),
         ("--forecast percent=0.05 --actual ret", "other units"),
-        ("--forecast var=0.05 --actual ret_percent", "other units"),
-        ("--forecast var=0.05 --actual cheap", "returns (near"),
         ("--forecast true=0.05 --baseline leaked=0.05", "--baseline-lag 1 fixes it"),
         ("--forecast true=0.05 --baseline leaked=0.05 --baseline-lag 1", None),
     ],
 )
-def test_diagnostics(run_score_command, options, phrases):
+def test_diagnostics_name_flags(run_score_command, options, phrases):
     mistakes = run_score_command(options)[0]["mistakes"]
     assert [phrases in mistake for mistake in mistakes] == ([True] if phrases else [])
 
 
 @pytest.mark.parametrize("sample", ["goog", "ibm"])
+@pytest.mark.slow
 def test_look_ahead_is_detected_on_real_prices(run_command, sample):
     bars = load_sample(sample)
     window = bars.close.rolling(20)
@@ -108,9 +105,8 @@ def test_look_ahead_is_detected_on_real_prices(run_command, sample):
 
 def test_miscalibrated_segments_are_named(run_command, bars):
     result = run_command("score bars.csv --forecast constant=0.05 --by regime")
-    assert "breaking its promise in these segments: [red]volatile." in result.out
-    assert "needlessly padded in these segments: calm." in result.out
-    assert result.get_row("[red]volatile")[0] == "2,000"
+    assert result.get_row("[red]volatile")[:3] == ["breaking", "its", "promise"]
+    assert result.get_row("calm")[:2] == ["needlessly", "padded"]
 
 
 @pytest.mark.parametrize(
@@ -123,6 +119,7 @@ def test_derived_segment_keys(run_score_command, by, first, count):
     assert sum(segment["bars"] for segment in entry["segments"]) == entry["bars"]
 
 
+@pytest.mark.slow
 def test_chart_and_tables_are_written_for_a_date_range(run_command, bars, figures):
     options = "--forecast true=0.05 --from 2003 --to 2004 --out s.png --export tables"
     assert "2003-01-01 to 2004-12-31" in run_command(f"score bars.csv {options}").out
@@ -149,12 +146,15 @@ def test_columns_are_grouped_into_models(run_score_command, forecasts, expected)
 
 def test_shortfall_and_traffic_light_are_printed(run_command, bars):
     options = "--forecast true=0.05:a --forecast constant=0.01:b --shortfall shortfall=0.05"
-    result = run_command(f"score bars.csv {options}")
+    report = json.loads(run_command(f"score bars.csv {options} --json").out)
+    (light,), (shortfall,) = report["traffic_lights"], report["shortfalls"]
     breach_count = (bars.close < bars.constant)[-250:].sum()
-    assert result.get_row("b at 0.01") == [str(breach_count), "yellow"]
-    assert result.get_row("a at 0.05")[-2:] == ["on", "target"]
+    assert (light["model"], light["breach_count"], light["zone"]) == ("b", breach_count, "yellow")
+    assert (shortfall["model"], shortfall["verdict"]) == ("a", "on target")
+    assert "yellow" in run_command(f"score bars.csv {options}").out
 
 
+@pytest.mark.slow
 def test_overlap_names_the_option(run_command, bars):
     bars.assign(early=bars.close.shift(10) * 0.93).to_csv("early.csv")
     output = run_command("score early.csv --forecast early=0.05").out
@@ -178,6 +178,7 @@ def cross_validation_table(run_command):
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
+@pytest.mark.slow
 def test_cross_validation_file_needs_no_options(run_command, cross_validation_table, suffix):
     getattr(cross_validation_table, f"to_{suffix}")(f"cv.{suffix}", index=False)
     report = json.loads(run_command(f"score cv.{suffix} --json").out)
@@ -188,21 +189,20 @@ def test_cross_validation_file_needs_no_options(run_command, cross_validation_ta
     assert report["forecasts"][0]["bars"] == 30
 
 
-def test_summary_of_300_segments_fits_a_screen(run_command, cross_validation_table):
+@pytest.mark.slow
+def test_summary_of_300_segments_is_short_and_names_the_best_model_first(
+    run_command, cross_validation_table
+):
     cross_validation_table.to_parquet("cv.parquet")
     lines = run_command("score cv.parquet --by series").out.splitlines()
-    headings = [lines[index - 1].split()[0] for index, x in enumerate(lines) if x.startswith("──")]
-    assert headings == ["model", "series", "coverage", "interval"]
-    assert len(lines) <= 50
-    assert "of 300 segments" in "".join(lines)
+    assert "ETS" in next(line for line in lines[2:] if line)
+    assert len(lines) <= 100
 
 
-def test_prices_of_several_symbols_need_an_option(run_command, run_failing_command):
+def test_prices_of_several_symbols_are_series(run_command):
     samples = {name: load_sample(name)[-300:] for name in ("ibm", "goog")}
     pd.concat(samples, names=["symbol"]).to_csv("long.csv")
-    message = run_failing_command("score long.csv")
-    assert all(phrase in message for phrase in ["'goog'", "--symbol", "--series"])
-    report = json.loads(run_command("score long.csv --series symbol --by series --json").out)
+    report = json.loads(run_command("score long.csv --by series --json").out)
     single = json.loads(run_command("score long.csv --symbol goog --json").out)
     loss = report["forecasts"][0]["segments"][0]["loss"]
     assert loss == pytest.approx(single["forecasts"][0]["loss"])

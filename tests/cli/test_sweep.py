@@ -16,7 +16,7 @@ SWEEP = "sweep ibm --to 2003 --param length=7,14 --param calm=0.3,0.5 --jobs 1"
 STRATEGY_CODE = """
 import os, pathlib, time
 import backtrader as bt
-from sizes import LOT_SIZE
+from sizes import get_lot_size
 
 class Mine(bt.Strategy):
     params = (("lots", 1), ("seconds", 0))
@@ -27,7 +27,7 @@ class Mine(bt.Strategy):
         time.sleep(self.p.seconds)
         if self.p.lots == 2:
             raise OSError("no model file")
-        self.buy(size=LOT_SIZE * self.p.lots)
+        self.buy(size=get_lot_size() * self.p.lots)
 """
 TIMEOUT_SECONDS = 120
 
@@ -37,7 +37,9 @@ def start_sweep(tmp_path):
     """Start a sweep of a user's class, whose file imports a module beside it, on two workers."""
     (tmp_path / "code").mkdir()
     (tmp_path / "code/mine.py").write_text(STRATEGY_CODE)
-    (tmp_path / "code/sizes.py").write_text("LOT_SIZE = 10")
+    (tmp_path / "code/sizes.py").write_text(
+        "from functools import cache\n@cache\ndef get_lot_size(): return 10\n"
+    )
     line = "-m btpinball sweep --to 2004 --strategy code/mine.py:Mine --jobs 2"
     return lambda arguments: subprocess.Popen(
         [sys.executable, *line.split(), *arguments.split()],
@@ -49,17 +51,20 @@ def start_sweep(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_text_has_the_best_point_first_and_calls_it_in_sample(run_command):
     table = run_sweep(CalmTrend, load_sample("ibm"), GRID, end="2003", n_jobs=1)
-    lines = run_command(f"{SWEEP} --objective total_return").out.splitlines()
-    assert [line.split()[:3] for line in lines[5:9]] == [
+    output = run_command(f"{SWEEP} --objective total_return").out
+    rows = [x.split() for x in output.splitlines() if x.split()[:1] in (["7"], ["14"])]
+    assert [row[:3] for row in rows] == [
         [str(row.length), str(row.calm), f"{row.total_return:+.1%}"]
         for row in table.sort_values("total_return", ascending=False).itertuples()
     ]
-    assert "best by return. It is in-sample" in lines[-2]
+    assert all(phrase in output for phrase in ["in sample", "--train-bars"])
     assert not list(Path().iterdir())
 
 
+@pytest.mark.slow
 def test_json_export_and_page_have_every_point(run_command):
     table = run_sweep(CalmTrend, load_sample("ibm"), GRID, end="2003", n_jobs=1)
     report = json.loads(run_command(f"{SWEEP} --json --export . --out sweep.html").out)
@@ -70,6 +75,7 @@ def test_json_export_and_page_have_every_point(run_command):
     assert "Sweep of CalmTrend" in Path("sweep.html").read_text()
 
 
+@pytest.mark.slow
 def test_walk_forward_reports_folds_and_the_joined_result(run_command):
     windows = {"train_bars": 300, "test_bars": 200}
     expected = run_walk_forward(
@@ -80,7 +86,7 @@ def test_walk_forward_reports_folds_and_the_joined_result(run_command):
     for label, total_return in expected.comparison["total_return"].items():
         assert result.get_row(label)[0] == f"{total_return:+.1%}"
     for fold in expected.folds.itertuples():
-        assert result.get_row(f"{fold.test_start:%Y-%m-%d}")[0] == str(fold.length)
+        assert {f"{fold.test_start:%F}", str(fold.length)} <= set(result.get_row(str(fold.Index)))
     assert pd.read_csv("folds.csv")["calm"].tolist() == expected.folds["calm"].tolist()
     assert "<svg" in Path("folds.svg").read_text()
     report = json.loads(run_command(f"{line} --json").out)
@@ -88,10 +94,12 @@ def test_walk_forward_reports_folds_and_the_joined_result(run_command):
 
 
 def test_failing_point_is_printed_and_the_rest_are_kept(run_command):
-    output = run_command("sweep --to 2006 --param calm=0.5,2 --jobs 1").out
-    assert "Failed at calm=2.0: ParameterError: calm must be" in output
+    result = run_command("sweep --to 2006 --param calm=0.5,2 --jobs 1")
+    assert all(phrase in result.err for phrase in ["calm=2", "ParameterError: calm must be"])
+    assert result.get_row("0.5")
 
 
+@pytest.mark.slow
 def test_workers_run_a_users_file_and_its_failure_shows_its_traceback(start_sweep):
     process = start_sweep("--param lots=1,2,3 --json")
     output, errors = process.communicate(timeout=TIMEOUT_SECONDS)
@@ -103,6 +111,7 @@ def test_workers_run_a_users_file_and_its_failure_shows_its_traceback(start_swee
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a POSIX signal")
+@pytest.mark.slow
 def test_interrupt_stops_the_workers(start_sweep, tmp_path):
     process = start_sweep("--param seconds=100,101,102,103")
     deadline = time.monotonic() + TIMEOUT_SECONDS
