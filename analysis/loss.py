@@ -301,8 +301,8 @@ def _compute_outcomes(
     prices = bars.reindex(columns=["high", "low", "close"]).to_numpy(float).T
     prices = np.where((prices > 0) & (prices < np.inf), prices, np.nan)
     rows = np.flatnonzero(~np.isnan(prices[2]))
-    high, low, close = (values[rows] for values in prices)
-    ranks = {"": loss_ranks.to_numpy()[rows]}
+    high, low, close = prices.take(rows, axis=1)
+    ranks = {"": np.asarray(loss_ranks, np.float64)[rows]}
     if not np.isnan(high - low).all():
         ranks["atr_"] = rolling_rank(compute_atr(high, low, close, length) / close, history)
     start = np.searchsorted(rows, first_row)

@@ -5,7 +5,13 @@ from typing import Any, overload
 
 import pandas as pd
 
-from btpinball.core.arrays import Columnar, FloatArray, Unlabelled, create_frame_like, restore_type
+from btpinball.core.arrays import (
+    FloatArray,
+    SeriesLike,
+    Unlabelled,
+    create_frame_like,
+    restore_type,
+)
 from btpinball.core.price_series import extract_price_series
 from btpinball.core.validation import check_flag
 from btpinball.scoring.forecaster import Forecaster, check_quantiles
@@ -26,21 +32,21 @@ def forecast_quantiles(
 ) -> pd.DataFrame: ...
 @overload
 def forecast_quantiles(
-    prices: Columnar,
+    prices: SeriesLike,
     quantiles: float | Iterable[float],
     *,
     horizon: int = 1,
     ahead: bool = False,
     returns: bool | None = None,
-) -> Columnar: ...
+) -> SeriesLike: ...
 def forecast_quantiles(
-    prices: Columnar | Unlabelled,
+    prices: SeriesLike | Unlabelled,
     quantiles: float | Iterable[float],
     *,
     horizon: int = 1,
     ahead: bool = False,
     returns: bool | None = None,
-) -> pd.DataFrame | Columnar:
+) -> pd.DataFrame | SeriesLike:
     """Forecast quantiles of each close from the bars before it.
 
     Parameters
@@ -84,7 +90,7 @@ def forecast_quantiles(
     """
     forecaster = Forecaster(check_quantiles(quantiles), horizon, returns)
     columns = _run_forecaster(forecaster, prices, ahead)
-    frame: Columnar = create_frame_like(
+    frame: SeriesLike = create_frame_like(
         dict(zip(forecaster.quantiles, columns, strict=True)), prices
     )
     return frame
@@ -101,21 +107,21 @@ def forecast_shortfall(
 ) -> FloatSeries: ...
 @overload
 def forecast_shortfall(
-    prices: Columnar,
+    prices: SeriesLike,
     quantile: float = 0.025,
     *,
     horizon: int = 1,
     ahead: bool = False,
     returns: bool | None = None,
-) -> Columnar: ...
+) -> SeriesLike: ...
 def forecast_shortfall(
-    prices: Columnar | Unlabelled,
+    prices: SeriesLike | Unlabelled,
     quantile: float = 0.025,
     *,
     horizon: int = 1,
     ahead: bool = False,
     returns: bool | None = None,
-) -> FloatSeries | Columnar:
+) -> FloatSeries | SeriesLike:
     """Forecast the expected close, given that it falls beyond its `quantile`.
 
     Parameters
@@ -149,7 +155,7 @@ def forecast_shortfall(
     """
     forecaster = Forecaster([quantile], horizon, returns, is_shortfall=True)
     (shortfall,) = _run_forecaster(forecaster, prices, ahead)
-    column: Columnar = restore_type(
+    column: SeriesLike = restore_type(
         shortfall, "shortfall", prices, pd.Series(shortfall, copy=False)
     )
     return column

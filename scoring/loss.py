@@ -5,15 +5,14 @@ from math import nan
 from typing import Any, Literal, overload
 
 import numpy as np
-import pandas as pd
 
 from btpinball.core.arrays import (
+    ArrayInput,
     FloatArray,
     Labelled,
     Number,
     Tensor,
     Unlabelled,
-    Values,
     align_inputs,
     align_tensors,
     apply_to_series,
@@ -56,23 +55,11 @@ def _promote_tensor(values: Any) -> object:
 
 
 @overload
-def pinball_loss[T: Tensor](actual: T, predicted: Values, quantile: float = ...) -> T: ...
-@overload
-def pinball_loss[T: Tensor](
-    actual: Number | Unlabelled, predicted: T, quantile: float = ...
+def pinball_loss[T: Tensor | Labelled](
+    actual: T, predicted: ArrayInput, quantile: float = ...
 ) -> T: ...
 @overload
-def pinball_loss(
-    actual: pd.Series[Any], predicted: Values, quantile: float = ...
-) -> pd.Series[float]: ...
-@overload
-def pinball_loss(
-    actual: Number | Unlabelled, predicted: pd.Series[Any], quantile: float = ...
-) -> pd.Series[float]: ...
-@overload
-def pinball_loss[T: Labelled](actual: T, predicted: Values, quantile: float = ...) -> T: ...
-@overload
-def pinball_loss[T: Labelled](
+def pinball_loss[T: Tensor | Labelled](
     actual: Number | Unlabelled, predicted: T, quantile: float = ...
 ) -> T: ...
 @overload
@@ -83,7 +70,7 @@ def pinball_loss(  # type: ignore[overload-overlap]
 def pinball_loss(
     actual: Number | Unlabelled, predicted: Number | Unlabelled, quantile: float = ...
 ) -> FloatArray: ...
-def pinball_loss(actual: Values, predicted: Values, quantile: float = 0.5) -> object:
+def pinball_loss(actual: ArrayInput, predicted: ArrayInput, quantile: float = 0.5) -> object:
     """Compute the pinball loss of each pair of values.
 
     The loss is `quantile` per unit by which `predicted` is below `actual`, and `1 - quantile` per
@@ -132,26 +119,6 @@ def pinball_loss(actual: Values, predicted: Values, quantile: float = 0.5) -> ob
     return restore_type(losses.reshape(actuals.shape, order=order)[()], "loss", *inputs.values())
 
 
-@overload
-def rolling_quantile_loss(
-    actual: pd.Series[Any],
-    predicted: Number | Unlabelled | Labelled,
-    length: int = ...,
-    quantile: float = ...,
-    *,
-    relative: bool = ...,
-    missing: MissingRule = ...,
-) -> pd.Series[float]: ...
-@overload
-def rolling_quantile_loss(
-    actual: Number | Unlabelled,
-    predicted: pd.Series[Any],
-    length: int = ...,
-    quantile: float = ...,
-    *,
-    relative: bool = ...,
-    missing: MissingRule = ...,
-) -> pd.Series[float]: ...
 @overload
 def rolling_quantile_loss[T: Labelled](
     actual: T,

@@ -1,18 +1,12 @@
 """The rank of a value among the last `history` present values, itself included."""
 
 from math import nan
-from typing import Any, overload
+from typing import overload
 
 import numpy as np
 import pandas as pd
 
-from btpinball.core.arrays import (
-    FloatArray,
-    Labelled,
-    Unlabelled,
-    apply_to_series,
-    is_float_vector,
-)
+from btpinball.core.arrays import FloatArray, Labelled, Unlabelled, apply_to_series, is_float_vector
 from btpinball.core.validation import check_count
 from btpinball.scoring.windows import RingBuffer, compute_over_windows
 lazy from btpinball.scoring.kernels.rank import compute_rank, fill_ranks
@@ -24,8 +18,6 @@ MAX_COUNTED_HISTORY = 4_000  # For a longer history, pandas' skip list is faster
 RANK_GUIDES = (LOW_RANK, 0.5, HIGH_RANK)
 
 
-@overload
-def rolling_rank(values: pd.Series[Any], history: int = ...) -> pd.Series[float]: ...
 @overload
 def rolling_rank[T: Labelled](values: T, history: int = ...) -> T: ...
 @overload

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from btpinball.core.arrays import (
-    Columnar,
     FloatArray,
     Number,
+    SeriesLike,
     Unlabelled,
     align_inputs,
     check_series,
@@ -63,17 +63,17 @@ def recalibrate_forecasts(
 ) -> pd.DataFrame: ...
 @overload
 def recalibrate_forecasts(
-    actual: Columnar | Unlabelled,
-    forecasts: Mapping[float, Columnar | Unlabelled | Number] | Columnar,
+    actual: SeriesLike | Unlabelled,
+    forecasts: Mapping[float, SeriesLike | Unlabelled | Number] | SeriesLike,
     *,
     horizon: int = 1,
-) -> Columnar: ...
+) -> SeriesLike: ...
 def recalibrate_forecasts(
-    actual: Columnar | Unlabelled,
-    forecasts: Mapping[float, Columnar | Unlabelled | Number] | Columnar,
+    actual: SeriesLike | Unlabelled,
+    forecasts: Mapping[float, SeriesLike | Unlabelled | Number] | SeriesLike,
     *,
     horizon: int = 1,
-) -> pd.DataFrame | Columnar:
+) -> pd.DataFrame | SeriesLike:
     """Correct quantile forecasts for their past breach rate, and remove crossing.
 
     Parameters
@@ -122,7 +122,7 @@ def recalibrate_forecasts(
     ascending = sorted(quantiles)
     output = _recalibrate_rows(outcomes, {q: by_quantile[q] for q in ascending}, horizon)
     labelled = next((x for x in sources if isinstance(convert_to_pandas(x), PANDAS_TYPES)), None)
-    corrected: Columnar = create_frame_like(
+    corrected: SeriesLike = create_frame_like(
         {q: output[ascending.index(q)] for q in quantiles}, labelled
     )
     return corrected

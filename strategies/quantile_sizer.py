@@ -14,14 +14,13 @@ from btpinball.core.errors import (
 from btpinball.core.validation import check_flag, check_fraction, check_names
 from btpinball.engine.adapter.inputs import get_feed
 from btpinball.engine.adapter.introspection import get_parameter_names
-from btpinball.engine.execution import is_tradable
+from btpinball.engine.execution import get_pending_size, is_tradable
 from btpinball.engine.feed.aliases import Feed, Indicator, Line
 from btpinball.indicators.forecast_study import get_forecast_metadata
 from btpinball.strategies.sizing import (
     FRACTIONAL_HINT,
     compute_max_position,
-    get_pending_orders,
-    get_submitted_orders,
+    get_open_orders,
     round_size,
 )
 
@@ -94,9 +93,8 @@ class QuantileSizer(bt.Sizer):
 
     def _getsizing(self, comminfo: bt.CommInfoBase, cash: float, data: Feed, isbuy: bool) -> float:
         broker, side = self.broker, 1 if isbuy else -1
-        # A signal strategy closes and reverses on one bar, so submitted orders count as held.
-        held_size = broker.getposition(data).size
-        held_size += sum(x.created.size for x in get_submitted_orders(broker) if x.data is data)
+        # A signal strategy closes and reverses on one bar, so open market orders count as held.
+        held_size = broker.getposition(data).size + get_pending_size(broker, data)
         if side * held_size < 0:
             return float(abs(held_size))
         exact_size = self.compute_position(data, side)
@@ -112,8 +110,9 @@ class QuantileSizer(bt.Sizer):
         size = round_size(exact_size, self.p.fractional)
         if exact_size and not size and not held_size:
             self._warn_once("QuantileSizer's size rounds to zero units", FRACTIONAL_HINT)
-        # Pending orders on the other side are stops or targets, and may never fill.
-        remainders = [x.executed.remsize for x in get_pending_orders(broker) if x.data is data]
+        # Limit and stop orders on the other side are exits, and may never fill.
+        orders = [x for x in get_open_orders(broker) if x.exectype != bt.Order.Market]
+        remainders = [x.executed.remsize for x in orders if x.data is data]
         committed_size = side * held_size + sum(max(side * x, 0) for x in remainders)
         return float(max(size - committed_size, 0))
 

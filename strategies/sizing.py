@@ -10,14 +10,9 @@ MAX_INVESTED_FRACTION = 0.95
 FRACTIONAL_HINT = t": pass {Parameter('fractional', True)} to trade fractions of a unit"
 
 
-def get_submitted_orders(broker: Broker) -> list[Order]:
-    """Return the orders of this bar, which neither the cash nor the positions reflect yet."""
-    return [*getattr(broker, "submitted", ())]
-
-
-def get_pending_orders(broker: Broker) -> list[Order]:
-    """Return the accepted orders that have not filled."""
-    return [*getattr(broker, "pending", ())]
+def get_open_orders(broker: Broker) -> list[Order]:
+    """Return the orders that neither the cash nor the positions reflect yet."""
+    return [*getattr(broker, "submitted", ()), *getattr(broker, "pending", ())]
 
 
 def compute_unit_cost(broker: Broker, feed: Feed) -> float:
@@ -35,7 +30,7 @@ def compute_max_position(broker: Broker, feed: Feed, weight: float = 1) -> float
     unit_cost, equity = compute_unit_cost(broker, feed), broker.getvalue()
     # The proceeds of short sales increase the cash, so the equity caps it.
     funds = min(equity, broker.getcash() + abs(broker.getposition(feed).size) * unit_cost)
-    for order in get_submitted_orders(broker) + get_pending_orders(broker):
+    for order in get_open_orders(broker):
         if order.data is not feed and order.isbuy():
             funds -= order.executed.remsize * compute_unit_cost(broker, order.data)
     size = MAX_INVESTED_FRACTION * min(funds, weight * equity) / unit_cost if unit_cost > 0 else 0.0

@@ -65,6 +65,8 @@ def test_results_of_the_sample_strategies(sample, breach_shares):
     }
     expected = {name: format_results(comparison) for name, comparison in comparisons.items()}
     assert read_table_rows("strategies.md", sample) == expected
-    assert not any((x["sharpe_p"] < 0.05).any() for x in comparisons.values())
+    p_values = pd.concat(comparisons)["sharpe_p"]
+    significant = [("`CalmTrend`", "without the loss")] if sample == "goog" else []
+    assert p_values.index[p_values < 0.05].tolist() == significant
     shares = comparisons["`RiskBudget`"]["breach_share"][["RiskBudget", "fixed exposure"]]
     assert (100 * shares).round(1).tolist() == breach_shares

@@ -118,7 +118,7 @@ def test_resampled_and_replayed_feeds(factory, method, feed, mode):
 @every_mode
 @pytest.mark.slow
 def test_second_feed_with_other_dates(factory, mode):
-    other = generate_bars(170, seed=1).iloc[10:].drop(BARS.index[30:140:7])
+    other = generate_bars(153, seed=1).iloc[10:].drop(BARS.index[30:140:7])
     recorder = record_indicator(
         IndicatorFactory(factory.indicator, feed=1), BARS.drop(BARS.index[50:60]), other, mode=mode
     )
@@ -165,8 +165,10 @@ def test_no_bar_reads_a_later_one(factory):
 def test_extreme_values_agree_across_modes_and_leave_the_window(factory, extreme):
     bars = BARS.copy()
     bars.iloc[[0, 60, 61], 3] = bars.iloc[70, 0] = extreme
-    actual = record_table(factory, bars)
-    assert_close(record_indicator(factory, bars, mode="next").table, actual)
+    actual = record_table(factory, price_feed(bars, adjust=False))
+    assert_close(
+        record_indicator(factory, price_feed(bars, adjust=False), mode="next").table, actual
+    )
     assert np.isfinite(actual[110:]).all()
     if factory.params:  # An extreme value has no effect once it leaves the window.
         np.testing.assert_array_equal(actual[110:], record_table(factory)[110:])
