@@ -8,7 +8,7 @@ import backtrader as bt
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.engine.cerebro import Cerebro
 from btpinball.engine.feed.aliases import ParameterValue, Strategy
-from btpinball.engine.sizing import EqualShareSizer, RunnerBroker
+from btpinball.engine.sizing import EqualShareSizer, RunnerBroker, place_bracket
 
 OPEN_METHOD_NAMES = ("prenext_open", "nextstart_open", "next_open")
 
@@ -53,6 +53,9 @@ class RunnerCerebro(Cerebro):
         strategy, args, kwargs = strategy_class.donew(*args, **kwargs)
         strategy, args, kwargs = strategy_class.dopreinit(strategy, *args, **kwargs)
         strategy.setsizer(EqualShareSizer())
+        for name, is_buy in [("buy_bracket", True), ("sell_bracket", False)]:
+            if getattr(strategy_class, name) is getattr(bt.Strategy, name):
+                setattr(strategy, name, partial(place_bracket, strategy, is_buy))
         strategy.stats = strategy.observers = _Observers()
         strategy, args, kwargs = strategy_class.doinit(strategy, *args, **kwargs)
         return strategy_class.dopostinit(strategy, *args, **kwargs)[0]

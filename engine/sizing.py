@@ -1,16 +1,26 @@
 """The runners' default sizer, and their broker, which reduces an order to what the cash covers."""
 
-from math import copysign, floor, isclose, isfinite
+from collections import deque
+from math import copysign, floor, isclose
 
 import backtrader as bt
 
+from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.broker import BackBroker
-from btpinball.engine.feed.aliases import Declaration, Feed, Order
+from btpinball.engine.feed.aliases import Declaration, Feed, Order, ParameterValue, Strategy
 from btpinball.engine.feed.order_guard import get_strategy_day
-from btpinball.engine.feed.targets import SIZE_TOLERANCE, get_pending_size, is_tradable
+from btpinball.engine.feed.sources import list_symbol_feeds
+from btpinball.engine.feed.targets import (
+    SIZE_TOLERANCE,
+    get_pending_size,
+    is_tradable,
+    record_zero_size,
+)
 
 # Each reduction leaves the share of the excess that fixed fees take of the cash, so few are needed.
 MAX_REDUCTION_COUNT = 100
+# An order that loses more than this share of its size to the cash is reported.
+MAX_UNREPORTED_REDUCTION = 0.05
 
 
 class EqualShareSizer(bt.sizers.FixedSize):
@@ -24,19 +34,43 @@ class EqualShareSizer(bt.sizers.FixedSize):
     def _getsizing(self, comminfo: bt.CommInfoBase, cash: float, data: Feed, isbuy: bool) -> float:
         if self.p.stake is not None:
             return super()._getsizing(comminfo, cash, data, isbuy)  # type: ignore[no-any-return]
-        broker, strategy = self.broker, self.strategy
+        broker = self.broker
         expected_size = broker.getposition(data).size + get_pending_size(broker, data)
         size = -expected_size if isbuy else expected_size
-        if size <= 0 and is_tradable(data):
-            # In `next_open`, the feed is ahead of the strategy and its close is still to come.
-            is_at_open = data.datetime[0] > get_strategy_day(strategy)
-            unit_value = abs((data.open if is_at_open else data.close)[0] * comminfo.p.mult)
-            share = broker.getvalue() / sum(not feed._clone for feed in strategy.datas)
-            size = share / unit_value + size
-            size = floor(size) if isfinite(size) else 0
-        # A size of zero would place no order, on which `buy_bracket` fails.
-        broker.default_sizing = (data, size if size > 0 else 1, size > 0)
-        return size if size > 0 else 1
+        if size <= 0:
+            size = max(self._compute_share_size(comminfo, data) + floor(size), 0)
+            if not (size or expected_size) and is_tradable(data):
+                record_zero_size(self.strategy, data)
+        broker.default_sizing = data, size
+        return size  # type: ignore[no-any-return]
+
+    def _compute_share_size(self, scheme: bt.CommInfoBase, feed: Feed) -> int:
+        """Return the units whose notional value and commission the feed's share covers."""
+        # In `next_open`, the feed is ahead of the strategy and its close is still to come.
+        is_at_open = feed.datetime[0] > get_strategy_day(self.strategy)
+        price = abs((feed.open if is_at_open else feed.close)[0])
+        share = self.broker.getvalue() / len(list_symbol_feeds(self.strategy))
+        if not (is_tradable(feed) and is_valid_price(price) and share > 0):
+            return 0
+        unit_value = price * scheme.p.mult
+        return floor((share - scheme.getcommission(share / unit_value, price)) / unit_value)  # type: ignore[no-any-return]
+
+
+def place_bracket(
+    strategy: Strategy,
+    is_buy: bool,
+    data: Feed = None,
+    size: float | None = None,
+    *args: ParameterValue,
+    **kwargs: ParameterValue,
+) -> list[Order]:
+    """Call `buy_bracket` or `sell_bracket`, unless the sizer gives no units, on which they fail."""
+    if size is None and "size" not in kwargs.get("oargs", ()):
+        feed = strategy.getdatabyname(data) if isinstance(data, str) else data
+        if not (size := strategy.getsizing(feed, is_buy)):
+            return [None, None, None]
+    method = bt.Strategy.buy_bracket if is_buy else bt.Strategy.sell_bracket
+    return method(strategy, data, size, *args, **kwargs)  # type: ignore[no-any-return]
 
 
 class RunnerBroker(BackBroker):
@@ -48,45 +82,46 @@ class RunnerBroker(BackBroker):
     Attributes
     ----------
     zero_size_orders : the day number and the feed of each order that was too small to place.
-    default_sizing : the feed and the size that the default sizer last returned, and whether that
-        size is real. It identifies the order that follows.
+    reduced_orders : the same of each order that was reduced by over `MAX_UNREPORTED_REDUCTION`.
+    default_sizing : the feed and the size that the default sizer last returned. They identify the
+        order that follows.
     """
 
     def init(self) -> None:
         super().init()
         self.zero_size_orders: list[tuple[float, Feed]] = []
-        self.default_sizing: tuple[Feed, float, bool] | None = None
+        self.reduced_orders: list[tuple[float, Feed]] = []
+        self.default_sizing: tuple[Feed, float] = (None, 0)
 
     def submit(self, order: Order, check: bool = True) -> Order:
-        sizing, self.default_sizing = self.default_sizing, None
-        feed = order.p.data
-        is_unsized = sizing is not None and sizing[0] is feed and sizing[1] == abs(order.size)
-        is_empty = sizing is not None and is_unsized and not sizing[2]
-        if is_empty and is_tradable(feed) and self.accepts_orders:
-            order.margin()
-            self.notify(order)
-            return order
+        (feed, size), self.default_sizing = self.default_sizing, (None, 0)
+        is_unsized = feed is order.p.data and size == abs(order.size)
         if is_unsized or (order.parent is not None and "target_position" in order.parent.info):
             # A bracket's exit returns to the position before its entry, which is not submitted yet.
+            feed = order.p.data
             expected_size = self.getposition(feed).size + get_pending_size(self, feed)
             order.info["target_position"] = expected_size + order.size * (order.parent is None)
         return super().submit(order, check)
 
     def check_submitted(self) -> None:
         """Put first the market orders that free cash for a reducible order of the same step."""
-        self.default_sizing = None
+        self.default_sizing = (None, 0)
         if len(self.submitted) > 1 and any("target_position" in x.info for x in self.submitted):
-            first_orders = {order.p.data: order for order in reversed(self.submitted)}
-            closing_references = {
-                order.ref
-                for feed, order in first_orders.items()
-                if order.exectype == bt.Order.Market
-                and order.size * self.getposition(feed).size < 0
-            }
-            orders = sorted(self.submitted, key=lambda order: order.ref not in closing_references)
-            self.submitted.clear()
-            self.submitted.extend(orders)
+            ranks: dict[int, int] = {}
+            feed_ranks: dict[Feed, int] = {}
+            for order in self.submitted:  # The orders of one feed keep their sequence.
+                feed = order.p.data
+                rank = max(self._rank_order(order), feed_ranks.get(feed, 0))
+                ranks[order.ref] = feed_ranks[feed] = rank
+            self.submitted: deque[Order] = deque(sorted(self.submitted, key=lambda x: ranks[x.ref]))
         super().check_submitted()
+
+    def _rank_order(self, order: Order) -> int:
+        """Return 0 for a market order that shrinks a position, 1 for another sale, or else 2."""
+        if order.exectype != bt.Order.Market:
+            return 2
+        size = self.getposition(order.p.data).size
+        return 0 if abs(size + order.size) < abs(size) else 1 if order.size < 0 else 2
 
     def _execute(
         self,
@@ -108,17 +143,31 @@ class RunnerBroker(BackBroker):
             distance = (target - held_size) * copysign(1, size)
             if distance < abs(size) * (1 - SIZE_TOLERANCE):
                 size = copysign(distance, size)
-            size = self._reduce_to_cash(order, size, price) if distance > 0 else 0
-            if not size:
+            covered_size = self._reduce_to_cash(order, size, price) if distance > 0 else 0
+            if not covered_size:
                 (order.margin if distance > 0 else order.cancel)()
                 self.notify(order)
                 self._ococheck(order)
                 self._bracketize(order, cancel=True)
                 return None
+            if covered_size / size < 1 - MAX_UNREPORTED_REDUCTION:
+                self.reduced_orders.append((order.created.dt, order.p.data))
+            if (size := covered_size) != order.executed.remsize:
+                self._resize_order(order, order.executed.size + size)
         is_flat = isclose(size, -held_size, rel_tol=SIZE_TOLERANCE)
         order.executed.remsize = -held_size if is_flat else size
         super()._execute(order, ago, price, cash, position, dtcoc)
         return None
+
+    def _resize_order(self, order: Order, size: float) -> None:
+        """Give `order` a smaller `size`, and likewise the later orders that would undo it."""
+        for other in self.pending:
+            if other is None:  # The broker marks the end of the queue with it.
+                continue
+            is_exit = other.p.data is order.p.data and other.executed.remsize == -order.size
+            if is_exit and other.ref > order.ref:
+                other.size = other.created.size = other.executed.remsize = -size
+        order.size = order.created.size = size
 
     def _reduce_to_cash(self, order: Order, size: float, price: float) -> float:
         """Return the largest part of `size` that passes the stock broker's check at `price`."""

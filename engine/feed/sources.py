@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import backtrader as bt
 from backtrader.linebuffer import LineActions
 
-from btpinball.engine.feed.aliases import Feed, Indicator, Line, LineSource
+from btpinball.engine.feed.aliases import Feed, Indicator, Line, LineSource, Strategy
 
 
 def is_feed(source: object) -> bool:
@@ -55,6 +55,11 @@ def get_source_feed(feed: Feed) -> Feed:
     while feed._clone:
         feed = feed.data
     return feed
+
+
+def list_symbol_feeds(strategy: Strategy) -> list[Feed]:
+    """Return the strategy's feeds, without the clones that resampling adds."""
+    return [feed for feed in strategy.datas if not feed._clone]
 
 
 def iterate_indicators(owner: LineSource) -> Iterator[Indicator]:

@@ -71,7 +71,12 @@ def test_unsized_order_counts_pending_orders():
 
 
 def test_unsized_order_never_exceeds_the_share():
-    assert run_actions(sell, sell).orders == [("Completed", -100), ("Margin", 0)]
+    strategy = run_actions(sell, sell, lambda s: s.sell_bracket(stopprice=200, limitprice=1))
+    assert (strategy.orders, strategy.broker.zero_size_orders) == ([("Completed", -100)], [])
+
+
+def test_unsized_order_leaves_room_for_the_commission():
+    assert get_fills(sell, setup=lambda x: x.broker.setcommission(0.01)) == [-99]
 
 
 def test_share_of_a_future_is_its_notional_value():
@@ -147,6 +152,7 @@ def test_sale_funds_a_purchase_that_was_placed_before_it():
     [
         lambda s: s.buy_bracket(exectype=bt.Order.Market, stopprice=90, limitprice=200),
         lambda s: (s.buy(), s.sell(exectype=bt.Order.Stop, price=90)),
+        lambda s: s.sell(size=s.buy().size, exectype=bt.Order.Stop, price=90),
         lambda s: s.sell(exectype=bt.Order.Stop, price=90, parent=s.buy(transmit=False)),
     ],
 )
@@ -155,11 +161,31 @@ def test_exit_of_a_reduced_entry_leaves_no_position(action):
     assert strategy.orders[:2] == [("Completed", 80), ("Completed", -80)]
 
 
+def test_reduced_order_has_its_new_size_and_is_counted_if_it_lost_much():
+    for price, size, count in [(102, 98, 0), (125, 80, 1)]:
+        broker = run_actions(buy, frames=[create_bars(100, price)]).broker
+        assert (broker.orders[0].size, broker.orders[0].created.size) == (size, size)
+        assert len(broker.reduced_orders) == count
+
+
+@pytest.mark.parametrize("step", [1, -1])
+def test_long_and_short_targets_do_not_depend_on_their_sequence(step):
+    def create_action(weight):
+        return lambda s: [
+            s.order_target_percent(s.datas[i], weight * (1 - 2 * i)) for i in (0, 1)[::step]
+        ]
+
+    strategy = run_actions(create_action(-0.8), create_action(0.8), frames=[FLAT, FLAT])
+    assert [strategy.getposition(feed).size for feed in strategy.datas] == [80, -80]
+
+
 def test_order_that_rounds_to_no_units_is_counted():
     frames = [create_bars(20_000)]
     strategy = run_actions(lambda s: s.order_target_percent(target=1), buy, frames=frames)
-    assert strategy.broker.zero_size_orders == [(bt.date2num(FLAT.index[0]), strategy.data)]
-    assert strategy.orders == [("Margin", 0)]
+    assert [day for day, _ in strategy.broker.zero_size_orders] == [
+        *map(bt.date2num, FLAT.index[:2])
+    ]
+    assert strategy.orders == []
     rebalancing = [lambda s: s.order_target_percent(target=0.505)] * 3
     assert run_actions(*rebalancing).broker.zero_size_orders == []
 
