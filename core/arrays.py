@@ -53,8 +53,6 @@ class LazyFrame(Protocol):
 
 type Labelled = SeriesLike | LazyFrame
 type ArrayInput = Number | Unlabelled | Labelled | Tensor
-Columnar = SeriesLike
-type Values = ArrayInput
 
 
 class ParsedInput:
