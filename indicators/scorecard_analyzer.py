@@ -107,11 +107,11 @@ def _count_crossed_bars(loss: QuantileLoss, losses: list[QuantileLoss], bar_coun
         for other in filter(_has_explicit_forecast, losses)
         if other.source_lines[0] is loss.source_lines[0] and other.p.horizon == loss.p.horizon
     ]
-    forecasts = []
-    for other in [loss, *others]:
-        padded = np.concatenate([np.full(bar_count, np.nan), _get_recorded_inputs(other)[1]])
-        forecasts.append((other.p.quantile, padded[len(padded) - bar_count :]))
-    return len(find_crossed_rows(forecasts)[0])
+    ordered = [loss, *(x for x in others if x.p.quantile != loss.p.quantile)]
+    ordered.sort(key=lambda other: other.p.quantile)
+    padded = (np.r_[np.full(bar_count, np.nan), _get_recorded_inputs(x)[1]] for x in ordered)
+    crossed_rows = find_crossed_rows([x[len(x) - bar_count :] for x in padded])
+    return len(crossed_rows[sum(x.p.quantile < loss.p.quantile for x in ordered)])
 
 
 def _score_loss(label: str, loss: QuantileLoss, losses: list[QuantileLoss]) -> pd.DataFrame:

@@ -31,8 +31,7 @@ from btpinball.scoring.evaluation.panel import Integers
 from btpinball.scoring.evaluation.table import (
     Forecast,
     ForecastTable,
-    check_baseline_quantiles,
-    create_nothing_to_score_error,
+    check_bar_counts,
     sort_by_quantile,
 )
 from btpinball.scoring.quantile_columns import split_quantile_columns
@@ -98,7 +97,6 @@ def scorecard(
     check_flag("relative", relative)
     given = _sort_forecasts("forecasts", forecasts)
     baselines = {} if baseline is None else _sort_forecasts("baseline", baseline)
-    check_baseline_quantiles(set(baselines), set(given))
     inputs = {"actual": actual}
     inputs |= {f"the forecast at {quantile}": values for quantile, values in given.items()}
     inputs |= {f"the baseline at {quantile}": values for quantile, values in baselines.items()}
@@ -108,7 +106,7 @@ def scorecard(
     if outcomes.ndim != 1:
         raise DataError(f"actual must be one series of bars, got shape {outcomes.shape}")
     if not (row_count := len(outcomes)):
-        raise create_nothing_to_score_error("the forecast", next(iter(given)))
+        raise DataError("nothing is left to score: actual is empty")
 
     converted = (x for x in map(convert_to_pandas, inputs.values()) if isinstance(x, PANDAS_TYPES))
     labelled = next(converted, None)
@@ -122,15 +120,13 @@ def scorecard(
         check_single_series(labelled)
         _check_segments_are_one_series(outcomes, segment_labels)
 
-    ordered = (Forecast("", values[order], is_external=True) for values in arrays)
+    ordered = (Forecast("the forecast", values[order], is_external=True) for values in arrays)
     predicted, reference = ({q: next(ordered) for q in keys} for keys in (given, baselines))
     table = ForecastTable(panel, outcomes[order], {"the forecast": predicted}, reference)
     table.apply_options(has_horizon=has_horizon, relative=relative)
     segments = None if segment_labels is None else Segments.from_labels([segment_labels[order]])
     scores = select_scorecard(table, segments)
-    bar_counts = scores["bars"].to_numpy().reshape(-1, len(given)).sum(axis=0)
-    if not bar_counts.all():
-        raise create_nothing_to_score_error("the forecast", list(given)[bar_counts.argmin()])
+    check_bar_counts(table, scores["bars"].to_numpy().reshape(-1, len(given)).sum(axis=0))
     return scores
 
 

@@ -1,24 +1,22 @@
 """Column names as forecasts: the user's columns, their recalibration and the baseline."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.evaluation.built_in import (
-    compute_built_in_quantiles,
-    compute_built_in_shortfalls,
-)
-from btpinball.analysis.evaluation.columns import BUILT_IN, ColumnsByModel, ColumnsByQuantile
+from btpinball.analysis.evaluation.built_in import compute_built_in
+from btpinball.analysis.evaluation.columns import BUILT_IN, ColumnsByQuantile
 from btpinball.analysis.evaluation.loading import get_numbers, resolve_column
 from btpinball.analysis.evaluation.outcomes import Outcomes
 from btpinball.core.adjustment import scale_forecast
 from btpinball.core.columns import PRICE_COLUMNS, get_role
-from btpinball.core.errors import Parameter, ParameterError
+from btpinball.core.errors import Message, Parameter, ParameterError
+from btpinball.core.validation import check_count
 from btpinball.scoring.evaluation.baseline import compute_historical_quantiles
 from btpinball.scoring.evaluation.panel import Panel, RowSelection
-from btpinball.scoring.evaluation.table import Forecast, ForecastsByQuantile
+from btpinball.scoring.evaluation.table import Forecast, ForecastsByQuantile, ForecastTable
 from btpinball.scoring.rank import DEFAULT_HISTORY
 lazy from btpinball.scoring.recalibration import recalibrate_forecasts
 
@@ -35,30 +33,11 @@ class ColumnReader:
     outcomes: Outcomes
     negate: bool
 
-    def load_quantiles(self, columns: ColumnsByQuantile, lag: int) -> ForecastsByQuantile:
-        return self._load_columns(columns, lag, compute_built_in_quantiles)
-
-    def load_shortfalls(
-        self, shortfalls: ColumnsByModel, forecasts: ColumnsByModel, lag: int
-    ) -> dict[str, ForecastsByQuantile]:
-        for model, columns in shortfalls.items():
-            if unmatched := columns.keys() - forecasts.get(model, {}).keys():
-                raise ParameterError(
-                    t"the shortfall of {model} at {min(unmatched):g} needs the forecast of that "
-                    t"quantile too: add it to {Parameter('forecasts')}"
-                )
-        return {
-            model: self._load_columns(columns, lag, compute_built_in_shortfalls)
-            for model, columns in shortfalls.items()
-        }
-
-    def _load_columns(
-        self,
-        columns: ColumnsByQuantile,
-        lag: int,
-        compute_built_in: Callable[[Outcomes, list[float]], ForecastsByQuantile],
+    def load_forecasts(
+        self, columns: ColumnsByQuantile, lag: int, is_shortfall: bool = False
     ) -> ForecastsByQuantile:
-        built_in = compute_built_in(self.outcomes, [q for q in columns if columns[q] == BUILT_IN])
+        quantiles = [quantile for quantile, name in columns.items() if name == BUILT_IN]
+        built_in = compute_built_in(self.outcomes, quantiles, is_shortfall) if quantiles else {}
         return {q: built_in.get(q) or self._load_column(name, lag) for q, name in columns.items()}
 
     def _load_column(self, name: Hashable, lag: int) -> Forecast:
@@ -84,21 +63,15 @@ class ColumnReader:
         return forecast
 
 
-def check_lag(name: str, lag: int) -> None:
-    if not isinstance(lag, int | np.integer):
-        raise TypeError(f"{name} must be a whole number, got {lag!r}")
-    if lag < 0:
-        raise ParameterError(t"{Parameter(name)} must be 0 or more, got {lag}")
-
-
-def check_lagged_columns(
-    name: str, lag: int, subject: str, arguments: Iterable[ColumnsByQuantile]
-) -> None:
-    """Require a column in the parameter `subject`, if the parameter `name` is to move it."""
-    if lag and all(column == BUILT_IN for columns in arguments for column in columns.values()):
+def check_lag(name: str, lag: int, subject: str, arguments: Iterable[ColumnsByQuantile]) -> int:
+    """Validate the parameter `name`, which moves the columns of the parameter `subject`."""
+    if lag == 0:
+        return 0
+    if all(column == BUILT_IN for columns in arguments for column in columns.values()):
         raise ParameterError(
             t"{Parameter(name)} moves a column of the table: name one with {Parameter(subject)}"
         )
+    return check_count(name, lag)
 
 
 def recalibrate_model(outcomes: Outcomes, forecasts: ForecastsByQuantile) -> ForecastsByQuantile:
@@ -117,25 +90,34 @@ def recalibrate_model(outcomes: Outcomes, forecasts: ForecastsByQuantile) -> For
     }
 
 
-def select_model_baselines(
-    name: str, models: dict[str, ForecastsByQuantile]
-) -> ForecastsByQuantile:
-    if name not in (*models, HISTORICAL):
-        raise ParameterError(
-            t"{Parameter('baseline')} names no model, got {name!r}: choose from "
-            t"{', '.join([*models, HISTORICAL])}, or give a column for each quantile"
-        )
-    return {q: Forecast(x.label, x.values) for q, x in models.get(name, {}).items()}
-
-
 def choose_history(panel: Panel) -> int:
     """Return the number of bars in a trailing window: at most a quarter of a typical sequence."""
     return max(1, min(DEFAULT_HISTORY, int(np.median(np.diff(panel.sequence_starts))) // 4))
 
 
-def compute_historical_baselines(outcomes: Outcomes, quantiles: list[float]) -> ForecastsByQuantile:
-    panel, history = outcomes.panel, choose_history(outcomes.panel)
+def add_baselines(
+    table: ForecastTable, outcomes: Outcomes, name: str | None, is_single_model: bool
+) -> Message | None:
+    """Add the baseline `name`, or the default one. Return the reason if that is left out."""
+    if name in table.forecasts:
+        table.baselines = {q: Forecast(x.label, x.values) for q, x in table.forecasts[name].items()}
+    elif name not in (None, HISTORICAL):
+        raise ParameterError(
+            t"{Parameter('baseline')} names no model, got {name!r}: choose from "
+            t"{', '.join([*table.forecasts, HISTORICAL])}, or give a column for each quantile"
+        )
+    panel, history = table.panel, choose_history(table.panel)
+    quantiles = sorted({q for _, q, _ in table.iterate_forecasts()} - set(table.baselines))
+    # Several models are compared with one another.
+    if (
+        not (quantiles and (is_single_model or name == HISTORICAL))
+        or history < MIN_BASELINE_HISTORY
+    ):
+        return None
+    if name != HISTORICAL and outcomes.ambiguity:
+        return Message(t"To compare it with a historical baseline, {outcomes.ambiguity}.")
     scale = outcomes.create_move_scale("the historical baseline")
     lines = compute_historical_quantiles(panel, outcomes.values, scale, quantiles, history)
-    label = f"{history}-bar historical quantile"
-    return {q: Forecast(label, values) for q, values in zip(quantiles, lines, strict=True)}
+    for quantile, values in zip(quantiles, lines, strict=True):
+        table.baselines[quantile] = Forecast(f"{history}-bar historical quantile", values)
+    return None

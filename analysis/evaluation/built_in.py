@@ -1,6 +1,6 @@
 """The built-in forecast of each series of a table."""
 
-from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,34 +13,25 @@ lazy from btpinball.scoring.forecast import forecast_quantiles, forecast_shortfa
 lazy from btpinball.scoring.forecaster import WARMUP_BARS
 
 
-def compute_built_in_quantiles(outcomes: Outcomes, quantiles: list[float]) -> ForecastsByQuantile:
-    if not quantiles:
-        return {}
-    forecasts = _run_forecaster(outcomes, forecast_quantiles, quantiles)
-    return dict(zip(quantiles, forecasts, strict=True))
-
-
-def compute_built_in_shortfalls(outcomes: Outcomes, quantiles: list[float]) -> ForecastsByQuantile:
-    return {q: _run_forecaster(outcomes, forecast_shortfall, q)[0] for q in quantiles}
-
-
-def _run_forecaster(
-    outcomes: Outcomes, forecast: Callable[..., object], quantiles: float | list[float]
-) -> list[Forecast]:
-    """Apply `forecast` to each series, and move each value to the bar that it predicts."""
+def compute_built_in(
+    outcomes: Outcomes, quantiles: list[float], is_shortfall: bool
+) -> ForecastsByQuantile:
+    """Forecast each series, and move each value to the bar that it predicts."""
     _check_outcomes(outcomes)
     panel, columns = outcomes.panel, {"close": outcomes.values}
     if outcomes.role == "close" and outcomes.is_level:
         columns |= {x: outcomes.prices[x] for x in ("high", "low") if x in outcomes.prices}
     # With `returns` omitted, the forecaster refuses a close that looks like a return.
     returns = outcomes.returns if outcomes.is_level else True
-    ahead = np.empty((np.size(quantiles), len(panel)))
+    ahead = np.empty((len(quantiles), len(panel)))
     for rows in panel.iterate_sequences():
         times = panel.times[panel.time_codes[rows]]
         bars = pd.DataFrame({name: x[rows] for name, x in columns.items()}, times, copy=False)
-        horizon = int(panel.horizons[rows.start])
-        lines = forecast(bars, quantiles, horizon=horizon, ahead=True, returns=returns)
-        ahead[:, rows] = np.asarray(lines).T
+        options: dict[str, Any] = {"horizon": int(panel.horizons[rows.start]), "returns": returns}
+        if is_shortfall:
+            ahead[:, rows] = [forecast_shortfall(bars, q, ahead=True, **options) for q in quantiles]
+        else:
+            ahead[:, rows] = forecast_quantiles(bars, quantiles, ahead=True, **options).to_numpy().T
 
     aligned = [panel.shift_sequences(values, panel.horizons) for values in ahead]
     if np.isnan(aligned[0]).all():
@@ -52,10 +43,10 @@ def _run_forecaster(
     # The next bar's forecast is in the units of the last traded price.
     next_values = ahead[:, -1] / (1 if outcomes.factors is None else outcomes.factors[-1])
     is_single_series = len(panel.series_names) == 1
-    return [
-        Forecast(BUILT_IN, values, next_value=float(next_value) if is_single_series else None)
-        for values, next_value in zip(aligned, next_values, strict=True)
-    ]
+    return {
+        q: Forecast(BUILT_IN, values, next_value=float(next_value) if is_single_series else None)
+        for q, values, next_value in zip(quantiles, aligned, next_values, strict=True)
+    }
 
 
 def _check_outcomes(outcomes: Outcomes) -> None:

@@ -4,10 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
 from numbers import Real
-from typing import NamedTuple
 
-from btpinball.core.columns import format_names
-from btpinball.core.errors import DataError, DataWarning, Parameter, issue_warning
+from btpinball.core.columns import format_names, get_role
+from btpinball.core.errors import DataError, DataWarning, Parameter, ParameterError, issue_warning
 from btpinball.scoring.evaluation.table import normalize_quantile, sort_by_quantile
 
 type ColumnsByQuantile = Mapping[float, Hashable]
@@ -36,30 +35,24 @@ _BOUND_PATTERN = re.compile(
 )
 
 
-class SelectedColumns(NamedTuple):
-    forecasts: ColumnsByModel
-    shortfalls: ColumnsByModel
-
-
 def select_columns(
     names: Sequence[Hashable],
+    actual: Hashable,
     forecasts: ColumnsByModel | None,
     shortfalls: ColumnsByModel,
     baseline: ColumnsByQuantile,
-    actual_name: str,
-    is_close: bool,
-) -> SelectedColumns:
-    """Return the columns that were given, or else those recognized among `names`."""
+) -> tuple[ColumnsByModel, ColumnsByModel]:
+    """Return the forecast and shortfall columns that were given, or else those among `names`."""
     if forecasts is None:
-        given = {*baseline.values(), *(x for y in shortfalls.values() for x in y.values())}
+        given = {actual, *baseline.values(), *(x for y in shortfalls.values() for x in y.values())}
         names = [name for name in names if name not in given]
         forecasts = find_quantile_columns(names)
         shortfalls = shortfalls or _find_shortfall_columns(names, forecasts)
         scored = {x for y in [*forecasts.values(), *shortfalls.values()] for x in y.values()}
         hint = t"name each column's quantile, as in {Parameter('forecasts', {0.05: ...})}"
-        if not forecasts and not is_close:
+        if not forecasts and get_role(str(actual)) not in ("close", "adjusted_close"):
             raise DataError(
-                t"no quantile forecast of {actual_name!r} was recognized among the columns "
+                t"no quantile forecast of {actual!r} was recognized among the columns "
                 t"({format_names(names) or 'none'}): {hint}"
             )
         if unscored := [x for x in names if x not in scored and _is_forecast_like(str(x))]:
@@ -70,7 +63,13 @@ def select_columns(
             forecasts = {BUILT_IN: dict.fromkeys(sorted(quantiles), BUILT_IN)}
     if len(forecasts) == len(shortfalls) == 1:  # one model's shortfall needs no name
         shortfalls = dict(zip(forecasts, shortfalls.values(), strict=True))
-    return SelectedColumns(forecasts, shortfalls)
+    for model, columns in shortfalls.items():
+        if unmatched := columns.keys() - forecasts.get(model, {}).keys():
+            raise ParameterError(
+                t"the shortfall of {model} at {min(unmatched):g} needs the forecast of that "
+                t"quantile too: add it to {Parameter('forecasts')}"
+            )
+    return forecasts, shortfalls
 
 
 def has_forecast_columns(names: Sequence[Hashable]) -> bool:

@@ -16,7 +16,6 @@ from btpinball.scoring.evaluation.table import (
     compute_width,
 )
 from btpinball.scoring.evaluation.timing_checks import (
-    MAX_EXAMINED_ROWS,
     MIN_SERIES_LENGTH,
     detect_copy,
     detect_look_ahead,
@@ -143,8 +142,7 @@ def _has_look_ahead(
 ) -> bool:
     panel, forecast = table.panel, forecasts[quantile]
     # A change between two horizons says nothing of timing, so only the shortest is examined.
-    rows = np.flatnonzero(panel.horizons == panel.horizons.min())[-MAX_SAMPLED_ROWS:]
-    rows = rows[np.isfinite(table.actual[rows] + forecast.get_rows(rows))][-MAX_EXAMINED_ROWS:]
+    rows = table.select_recent_rows({quantile: forecast})
     if len(rows) < MIN_SERIES_LENGTH:
         return False
     actual = table.actual[rows]

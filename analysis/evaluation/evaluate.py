@@ -8,15 +8,10 @@ from typing import Unpack
 import pandas as pd
 
 from btpinball.analysis.evaluation.assembly import (
-    HISTORICAL,
-    MIN_BASELINE_HISTORY,
     ColumnReader,
+    add_baselines,
     check_lag,
-    check_lagged_columns,
-    choose_history,
-    compute_historical_baselines,
     recalibrate_model,
-    select_model_baselines,
 )
 from btpinball.analysis.evaluation.columns import (
     ColumnsByModel,
@@ -26,22 +21,15 @@ from btpinball.analysis.evaluation.columns import (
     select_columns,
 )
 from btpinball.analysis.evaluation.loading import build_frame_panel, find_actual_column, load_frame
-from btpinball.analysis.evaluation.outcomes import Outcomes, load_outcomes
+from btpinball.analysis.evaluation.outcomes import load_outcomes
 from btpinball.analysis.evaluation.result import EvaluationResult
 from btpinball.analysis.evaluation.segments import compute_segment_labels
 from btpinball.core.arrays import SeriesLike
-from btpinball.core.errors import Message, Parameter, ParameterError
+from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.times import DateLike, locate_date_range
 from btpinball.core.validation import check_flag
 from btpinball.data.prices import ReadOptions, check_read_options, is_path
-from btpinball.scoring.evaluation.evaluator import Evaluator
-from btpinball.scoring.evaluation.grouping import Segments
-from btpinball.scoring.evaluation.ranking import score_and_rank_models
-from btpinball.scoring.evaluation.table import (
-    ForecastTable,
-    check_baseline_quantiles,
-    create_nothing_to_score_error,
-)
+from btpinball.scoring.evaluation.table import ForecastTable
 
 
 def evaluate_forecasts(
@@ -144,112 +132,50 @@ def evaluate_forecasts(
     flags = {"relative": relative, "scale": scale, "negate": negate, "recalibrate": recalibrate}
     for name, value in (flags | {"adjust": adjust, "returns": returns or False}).items():
         check_flag(name, value)
-    check_lag("lag", lag)
-    check_lag("baseline_lag", baseline_lag)
     series_keys, segment_keys = _check_keys("series", series), _check_keys("by", by)
-    given = None if forecasts is None else check_columns_by_model("forecasts", forecasts)
+    given: ColumnsByModel | None = (
+        None if forecasts is None else check_columns_by_model("forecasts", forecasts)
+    )
     shortfalls = {} if shortfalls is None else check_columns_by_model("shortfalls", shortfalls)
-    baseline_columns = {}
-    if baseline is not None and not isinstance(baseline, str):
+    baseline_name, baseline_columns = baseline if isinstance(baseline, str) else None, {}
+    if baseline is not None and baseline_name is None:
         baseline_columns = check_columns_by_quantile("baseline", baseline)
+    baseline_lag = check_lag("baseline_lag", baseline_lag, "baseline", [baseline_columns])
+    declared = _check_keys("price_columns", price_columns)
 
     frame = load_frame(table, actual, bool(series_keys), given is not None, read_options)
     column = find_actual_column(frame, actual, given is not None)
-    check_lagged_columns("baseline_lag", baseline_lag, "baseline", [baseline_columns])
+    given, shortfalls = select_columns(
+        list(frame.columns), column, given, shortfalls, baseline_columns
+    )
+    lag = check_lag("lag", lag, "forecasts", [*given.values(), *shortfalls.values()])
     panel, order, has_horizon = build_frame_panel(frame, series_keys, horizon, lag)
     outcomes = load_outcomes(
-        frame,
-        panel,
-        order,
-        column,
-        returns=returns,
-        adjust=adjust,
-        price_columns=None
-        if price_columns is None
-        else _check_keys("price_columns", price_columns),
-    )
-    names = [name for name in frame.columns if name != column]
-    is_close = outcomes.role in ("close", "adjusted_close")
-    columns = select_columns(names, given, shortfalls, baseline_columns, outcomes.name, is_close)
-    check_lagged_columns(
-        "lag", lag, "forecasts", [*columns.forecasts.values(), *columns.shortfalls.values()]
+        frame, panel, order, column, returns=returns, adjust=adjust, price_columns=declared
     )
 
-    reader = ColumnReader(frame, order, outcomes, negate)
-    models = {model: reader.load_quantiles(x, lag) for model, x in columns.forecasts.items()}
+    load = ColumnReader(frame, order, outcomes, negate).load_forecasts
+    models = {model: load(columns, lag) for model, columns in given.items()}
     if recalibrate:
         models |= {f"{m} recalibrated": recalibrate_model(outcomes, x) for m, x in models.items()}
     aligned = ForecastTable(
         panel,
         outcomes.values,
         models,
-        reader.load_quantiles(baseline_columns, baseline_lag),
-        shortfalls=reader.load_shortfalls(columns.shortfalls, columns.forecasts, lag),
+        load(baseline_columns, baseline_lag),
+        shortfalls={model: load(x, lag, is_shortfall=True) for model, x in shortfalls.items()},
         segment_labels=[compute_segment_labels(x, frame, order, outcomes) for x in segment_keys],
         opens=None if outcomes.role == "open" else outcomes.prices.get("open"),
         factors=outcomes.factors,
         source=frame.copy(deep=False),
     )
-    if aligned.shortfalls:
+    if shortfalls:
         aligned.move_scale = outcomes.create_move_scale("the score of a shortfall")
-    baseline_name = baseline if isinstance(baseline, str) else None
-    note = _add_baselines(aligned, outcomes, baseline_name, len(columns.forecasts) == 1)
+    note = add_baselines(aligned, outcomes, baseline_name, len(given) == 1)
     aligned.apply_options(has_horizon=has_horizon, relative=relative, scale=scale)
     if start is not None or end is not None:
         aligned = _select_date_range(aligned, start, end)
-    has_last_bar = aligned.panel.time_codes[-1] == panel.time_codes[-1]
-    name = Path(table).name if is_path(table) else ""
-    return _score_table(aligned, name, outcomes.name, has_last_bar, note)
-
-
-def _add_baselines(
-    table: ForecastTable, outcomes: Outcomes, name: str | None, is_single_model: bool
-) -> Message | None:
-    """Complete the baselines of `table`. Return the reason if the default one is left out."""
-    quantiles = {quantile for _, quantile, _ in table.iterate_forecasts()}
-    check_baseline_quantiles(set(table.baselines), quantiles)
-    if name is not None:
-        table.baselines = select_model_baselines(name, table.forecasts)
-    unmatched = sorted(quantiles - set(table.baselines))
-    # Several models are compared with one another.
-    is_requested = bool(unmatched) and (is_single_model or name == HISTORICAL)
-    if not is_requested or choose_history(table.panel) < MIN_BASELINE_HISTORY:
-        return None
-    if name != HISTORICAL and outcomes.ambiguity:
-        return Message(t"To compare it with a historical baseline, {outcomes.ambiguity}.")
-    table.baselines |= compute_historical_baselines(outcomes, unmatched)
-    return None
-
-
-def _score_table(
-    table: ForecastTable, name: str, actual: str, has_last_bar: bool, note: Message | None
-) -> EvaluationResult:
-    forecasts = {(model, quantile): x for model, quantile, x in table.iterate_forecasts()}
-    overall_evaluator = evaluator = Evaluator(table)
-    overall, ranking = score_and_rank_models(overall_evaluator)
-    for (key, forecast), bar_count in zip(forecasts.items(), overall["bars"], strict=True):
-        if not bar_count:
-            raise create_nothing_to_score_error(forecast.label, key[1])
-    if table.segment_labels:
-        evaluator = Evaluator(table, Segments.from_labels(table.segment_labels))
-    next_bar = {key: x.next_value for key, x in forecasts.items() if x.next_value is not None}
-    return EvaluationResult(
-        scores=evaluator.judge_models() if table.segment_labels else overall,
-        overall=overall,
-        ranking=ranking,
-        name=name,
-        actual=actual,
-        by=tuple(str(labels.name) for labels in table.segment_labels),
-        relative=table.divisors is not None,
-        is_scaled=table.ranking_scales is not None,
-        labels={key: forecast.label for key, forecast in forecasts.items()},
-        baseline_labels={quantile: x.label for quantile, x in table.baselines.items()},
-        next_bar=next_bar if has_last_bar else {},
-        _table=table,
-        _note=note,
-        _evaluator=evaluator,
-        _overall_evaluator=overall_evaluator,
-    )
+    return EvaluationResult(aligned, Path(table).name if is_path(table) else "", str(column), note)
 
 
 def _check_keys(name: str, keys: object) -> tuple[str, ...]:

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.evaluation.loading import get_numbers, is_target_name
-from btpinball.core.adjustment import ADJUSTMENT_ROLES, find_adjustment_factors
+from btpinball.analysis.evaluation.loading import get_numbers, is_target_name, resolve_column
+from btpinball.core.adjustment import ADJUSTMENT_ROLES
 from btpinball.core.arrays import FloatArray
 from btpinball.core.columns import PRICE_COLUMNS, convert_to_identifier, match_roles
 from btpinball.core.errors import DataError, Message, Parameter
@@ -67,7 +67,7 @@ def load_outcomes(
     *,
     returns: bool | None,
     adjust: bool,
-    price_columns: Sequence[str] | None,
+    price_columns: Sequence[str],
 ) -> Outcomes:
     """Read `column` of `frame`. If it is a traded price, adjust each series as the table states."""
     roles = {
@@ -77,29 +77,23 @@ def load_outcomes(
         and frame.dtypes.iloc[indexes[0]].kind in "fiu"
     }
     role = next((x for x in roles if roles[x] == column and not is_target_name(column)), None)
-    declared = set(map(convert_to_identifier, price_columns or ()))
+    declared = {convert_to_identifier(resolve_column(frame, x)) for x in price_columns}
     is_price = role is not None or convert_to_identifier(column) in declared
     values, factors = get_numbers(frame, column)[order], None
     prices = {x: frame[roles[x]].to_numpy(float, na_value=np.nan)[order] for x in roles if is_price}
     if adjust and "close" in prices and role != "adjusted_close":
-        names = {x: x if x in PRICE_COLUMNS else roles[x] for x in roles}
-        bars = pd.DataFrame({names[x]: prices[x] for x in prices}, copy=False)
-        bars.index = panel.times[panel.time_codes]
-        adjusted, factors = _adjust_sequences(bars, panel)
-        if factors is not None:
-            prices = {x: adjusted[x].to_numpy() for x in PRICE_COLUMNS if x in prices}
-            values = prices[role] if role else values * factors
+        columns = {x if x in PRICE_COLUMNS else roles[x]: prices[x] for x in prices}
+        bars = pd.DataFrame(columns, panel.times[panel.time_codes], copy=False)
+        parts = []
+        for rows in panel.iterate_sequences():
+            symbol = str(panel.series_names[panel.series_codes[rows.start]] or column)
+            parts.append(adjust_bars(symbol, bars.iloc[rows], []))
+            warn_of_split_gaps(parts[-1])
+        if any(part.factors is not None for part in parts):
+            factors = np.concatenate(
+                [np.ones(len(x.bars)) if x.factors is None else x.factors for x in parts]
+            )
+            bars = pd.concat(part.bars for part in parts)
+            prices = {x: bars[x].to_numpy() for x in PRICE_COLUMNS if x in prices}
+            values = prices[role] if role in prices else values * factors
     return Outcomes(panel, str(column), values, role, is_price, returns, prices, factors)
-
-
-def _adjust_sequences(bars: pd.DataFrame, panel: Panel) -> tuple[pd.DataFrame, FloatArray | None]:
-    """Return the adjusted `bars` and their factors, which are None if no price changes."""
-    parts, factors = [], np.ones(len(panel))
-    for rows in panel.iterate_sequences():
-        symbol = str(panel.series_names[panel.series_codes[rows.start]]) or "close"
-        loaded = adjust_bars(symbol, bars.iloc[rows], [])
-        warn_of_split_gaps(loaded)
-        parts.append(loaded.bars)
-        if (stated := find_adjustment_factors(bars.iloc[rows])) is not None:
-            factors[rows] = stated
-    return (bars, None) if (factors == 1).all() else (pd.concat(parts), factors)

@@ -11,17 +11,14 @@ from btpinball.scoring.evaluation.ranking import TIED, UNTESTED, WORSE
 
 _CALIBRATIONS: dict[Severity, str] = {
     "good": "is on target",
-    "neutral": "passes every test, but on too few bars to be sure",
+    "neutral": "is not rejected, but has too few bars to judge",
     "caution": "errs on the safe side",
     "bad": "breaks its promise",
 }
 
 
 def recommend_model(
-    ranking: pd.DataFrame,
-    evidence: Evidence,
-    findings: dict[str, Finding],
-    diagnostics: list[Diagnostic],
+    ranking: pd.DataFrame, evidence: Evidence, diagnostics: list[Diagnostic]
 ) -> tuple[str | None, Finding]:
     """Return the model to use, if the evidence supports one, and the sentences that say why."""
     best = ranking.index[0]
@@ -31,7 +28,7 @@ def recommend_model(
         subject = best if len(ranking) == 1 else f"{best}, which has the lowest loss,"
         return None, Finding("", Message(f"There is no recommendation yet: {subject} {cause}."))
     if len(ranking) == 1:
-        return _judge_single_model(best, evidence, findings[best].severity)
+        return _judge_single_model(best, evidence)
     if not ranking["bars"].iloc[0]:
         text = "The models cannot be ranked: they have no quantile, or no bar, in common."
         return None, Finding("", Message(text))
@@ -43,8 +40,7 @@ def recommend_model(
 
     # Among the models that are tied with the best, keeping the promise comes before the loss.
     def count_failures(model: str) -> tuple[bool, bool]:
-        verdicts = [row["verdict"] for row in evidence.rows[model].values()]
-        return TOO_NARROW in verdicts, findings[model].severity == "bad"
+        return TOO_NARROW in evidence.get_verdicts(model), evidence.get_severity(model) == "bad"
 
     suspects = {x.model for x in diagnostics if x.kind != "shortfall"}
     tied = [model for model in ranking.index[ranking["tied_with_best"]] if model not in suspects]
@@ -59,15 +55,14 @@ def recommend_model(
         reason = "it has the lowest loss, and every model that may equal it breaks its promise"
     else:
         reason = f"it has the lowest loss, but {join_names(rivals)} may be as good"
-    severity, hint = findings[model].severity, _get_hint(evidence, model)
+    severity, hint = evidence.get_severity(model), _get_hint(evidence, model)
     message = Message(t"Use {model}: {reason}. It {_CALIBRATIONS[severity]}{hint}.")
     return model, Finding("", message, severity)
 
 
-def _judge_single_model(
-    model: str, evidence: Evidence, severity: Severity
-) -> tuple[str | None, Finding]:
+def _judge_single_model(model: str, evidence: Evidence) -> tuple[str | None, Finding]:
     wins, defeats = (evidence.find_skilled_quantiles(model, sign) for sign in (1, -1))
+    severity = evidence.get_severity(model)
     calibration = _CALIBRATIONS[severity]
     if defeats and not wins:
         label = evidence.baseline_labels[defeats[0]]
@@ -76,20 +71,18 @@ def _judge_single_model(
     if severity == "bad":
         text = t"Do not rely on {model} as it is: it {calibration}{_get_hint(evidence, model)}."
         return None, Finding("", Message(text), severity)
-    verdicts = [row["verdict"] for row in evidence.rows[model].values()]
-    if severity == "neutral" and ON_TARGET not in verdicts:
+    if severity == "neutral" and ON_TARGET not in evidence.get_verdicts(model):
         return None, Finding(
             "", Message(f"There is no recommendation yet: {model} has {UNTESTABLE}.")
         )
-    skill = ", and beats the baseline" if len(wins) == len(verdicts) else ""
+    skill = ", and beats the baseline" if len(wins) == len(evidence.rows[model]) else ""
     return model, Finding("", Message(f"Use {model}: it {calibration}{skill}."), severity)
 
 
 def _get_hint(evidence: Evidence, model: str) -> Message:
     """Return the end of a sentence on the calibration of `model`."""
-    verdicts = [row["verdict"] for row in evidence.rows[model].values()]
-    if TOO_NARROW not in verdicts:
-        return Message(" in places" * (evidence.get_severity(model, evidence.rows[model]) == "bad"))
+    if TOO_NARROW not in evidence.get_verdicts(model):
+        return Message(" in places" * (evidence.get_severity(model) == "bad"))
     if model.endswith(" recalibrated") or f"{model} recalibrated" in evidence.rows:
         return Message()
     return Message(t", which {Parameter('recalibrate', True)} may correct")

@@ -1,6 +1,6 @@
 """The result of `evaluate_forecasts`."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -19,11 +19,12 @@ from btpinball.analysis.evaluation.verdicts import (
 )
 from btpinball.core.errors import Message
 from btpinball.scoring.evaluation.evaluator import SKILL_COLUMNS, Evaluator
-from btpinball.scoring.evaluation.table import ForecastTable, get_values
+from btpinball.scoring.evaluation.grouping import Segments
+from btpinball.scoring.evaluation.ranking import score_and_rank_models
+from btpinball.scoring.evaluation.table import ForecastTable, check_bar_counts
 from btpinball.scoring.evaluation.traffic_light import compute_traffic_lights
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class EvaluationResult:
     """Scores, a ranking and verdicts for quantile forecasts.
 
@@ -61,21 +62,22 @@ class EvaluationResult:
         was scored on one series.
     """
 
-    scores: pd.DataFrame
-    overall: pd.DataFrame
-    ranking: pd.DataFrame
-    name: str
-    actual: str
-    by: tuple[str, ...]
-    relative: bool
-    is_scaled: bool
-    labels: dict[tuple[str, float], str]
-    baseline_labels: dict[float, str]
-    next_bar: dict[tuple[str, float], float]
-    _table: ForecastTable = field(kw_only=True)
-    _note: Message | None = field(kw_only=True)
-    _evaluator: Evaluator = field(kw_only=True)
-    _overall_evaluator: Evaluator = field(kw_only=True)
+    def __init__(self, table: ForecastTable, name: str, actual: str, note: Message | None) -> None:
+        self._table, self.name, self.actual, self._note = table, name, actual, note
+        forecasts = {(model, quantile): x for model, quantile, x in table.iterate_forecasts()}
+        self.labels = {key: forecast.label for key, forecast in forecasts.items()}
+        self.baseline_labels = {quantile: x.label for quantile, x in table.baselines.items()}
+        self.next_bar = {k: x.next_value for k, x in forecasts.items() if x.next_value is not None}
+        self.by = tuple(str(labels.name) for labels in table.segment_labels)
+        self.relative = table.divisors is not None
+        self.is_scaled = table.ranking_scales is not None
+        self._evaluator = self._overall_evaluator = Evaluator(table)
+        self.overall, self.ranking = score_and_rank_models(self._evaluator)
+        check_bar_counts(table, self.overall["bars"])
+        self.scores = self.overall
+        if self.by:
+            self._evaluator = Evaluator(table, Segments.from_labels(table.segment_labels))
+            self.scores = self._evaluator.judge_models()
 
     def __repr__(self) -> str:
         # A model's quantiles often share one mistake, which is shown once.
@@ -177,12 +179,8 @@ class EvaluationResult:
         return Evidence(self.overall, self.overall_shortfalls, segmentations, self.baseline_labels)
 
     @cached_property
-    def _model_findings(self) -> dict[str, Finding]:
-        return {model: describe_model(self._evidence, model) for model in self.ranking.index}
-
-    @cached_property
     def _recommendation(self) -> tuple[str | None, Finding]:
-        return recommend_model(self.ranking, self._evidence, self._model_findings, self.diagnostics)
+        return recommend_model(self.ranking, self._evidence, self.diagnostics)
 
     @property
     def recommended(self) -> str | None:
@@ -198,7 +196,8 @@ class EvaluationResult:
         notes = [Finding("", self._note)] if self._note and not self._table.missing_horizons else []
         has_few_cutoffs = bool(self._overall_evaluator.grouping.is_compared_by_series[0])
         ranking = describe_ranking(self.ranking, self.is_scaled, has_few_cutoffs)
-        return [self._recommendation[1], *ranking, *self._model_findings.values(), *notes]
+        models = [describe_model(self._evidence, model) for model in self.ranking.index]
+        return [self._recommendation[1], *ranking, *models, *notes]
 
     @property
     def summary(self) -> list[str]:
@@ -219,7 +218,7 @@ class EvaluationResult:
             findings[model, quantile] = Finding(
                 f"{name} at {quantile:g}",
                 Message(" ".join(sentences)),
-                self._evidence.get_severity(model, [quantile]),
+                self._evidence.get_severity(model, quantile),
             )
         return findings
 
@@ -243,11 +242,12 @@ class EvaluationResult:
 
     def get_forecasts(self, model: str) -> pd.DataFrame:
         """Return a model's forecasts, a column per quantile, aligned with `observations`."""
-        return pd.DataFrame(get_values(self._table.forecasts[model]))
+        return pd.DataFrame({q: x.values for q, x in self._table.forecasts[model].items()})
 
     def get_baselines(self) -> pd.DataFrame:
         """Return the baseline's forecasts, a column per quantile, aligned with `observations`."""
-        return pd.DataFrame(get_values(self._table.baselines), range(len(self._table.panel)))
+        columns = {quantile: x.values for quantile, x in self._table.baselines.items()}
+        return pd.DataFrame(columns, range(self.row_count))
 
     @cached_property
     def breaches(self) -> pd.DataFrame:

@@ -121,22 +121,21 @@ class Evidence:
             q for q, x in rows if sign * x["skill"] > 0 and self.is_significant(model, x["dm_p"])
         ]
 
-    def get_severity(self, model: str, quantiles: Iterable[float]) -> Severity:
-        """Return the worst severity over all rows, the segments, the periods and the shortfalls."""
+    def get_verdicts(self, model: str) -> list[str]:
+        return [row["verdict"] for row in self.rows[model].values()]
+
+    def get_severity(self, model: str, *quantiles: float) -> Severity:
+        """Return the worst severity, in segments and shortfalls too, at `quantiles` or at all."""
         verdicts = set()
-        for quantile in quantiles:
+        for quantile in quantiles or self.rows[model]:
             verdicts.add(self.rows[model][quantile]["verdict"])
-            for verdict in REJECTIONS:
-                is_shortfall = (
-                    self.shortfall_rows.get((model, quantile), {}).get("verdict") == verdict
-                )
-                is_segment = any(
-                    (model, quantile, verdict) in x.rejections for x in self.segmentations
-                )
-                verdicts |= {verdict} if is_shortfall or is_segment else set()
-        severities = {SEVERITIES[verdict] for verdict in verdicts}
+            for segments in self.segmentations:
+                verdicts |= {x for x in REJECTIONS if (model, quantile, x) in segments.rejections}
+            verdicts |= {self.shortfall_rows.get((model, quantile), {}).get("verdict")} & {
+                *REJECTIONS
+            }
         order: list[Severity] = ["bad", "caution", "neutral", "good"]
-        return next(x for x in order if x in severities)
+        return min((SEVERITIES[verdict] for verdict in verdicts), key=order.index)
 
 
 def describe_model(evidence: Evidence, model: str) -> Finding:
@@ -162,7 +161,7 @@ def describe_model(evidence: Evidence, model: str) -> Finding:
         "It loses to the baseline": evidence.find_skilled_quantiles(model, -1),
     }
     sentences += [f"{text} at {join_quantiles(x)}." for text, x in failures.items() if x]
-    return Finding(model, Message(" ".join(sentences)), evidence.get_severity(model, rows))
+    return Finding(model, Message(" ".join(sentences)), evidence.get_severity(model))
 
 
 def _describe_segments(evidence: Evidence, model: str, quantiles: list[float]) -> list[str]:

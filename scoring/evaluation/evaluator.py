@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from functools import cached_property
-from itertools import groupby, pairwise
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -196,7 +196,7 @@ class Evaluator:
         if any(forecast.order is not order for forecast in forecasts.values()):
             order = None
         # Forecasts with a common order are compared in it, which spares a sorted copy of each.
-        values = [(q, x.values if order is None else x.source) for q, x in forecasts.items()]
+        values = [x.values if order is None else x.source for x in forecasts.values()]
         counts = []
         for rows in find_crossed_rows(values):
             rows = np.flatnonzero(np.isin(order, rows)) if order is not None and len(rows) else rows
@@ -352,24 +352,13 @@ def _select_verdicts(is_rejected: Mask, is_too_wide: Mask, has_power: Mask) -> N
     return np.select(conditions, [TOO_WIDE, TOO_NARROW, ON_TARGET], UNTESTABLE)
 
 
-def find_crossed_rows(forecasts: Sequence[tuple[float, FloatArray]]) -> list[Integers]:
-    """Return the rows on which each forecast is out of order with one at another quantile."""
-    ascending = sorted(range(len(forecasts)), key=lambda index: forecasts[index][0])
-    is_ordered = np.ones(len(forecasts[0][1]), bool)
-    for lower, upper in pairwise(ascending):
-        is_ordered &= forecasts[lower][1] <= forecasts[upper][1]
+def find_crossed_rows(forecasts: Sequence[FloatArray]) -> list[Integers]:
+    """Return the rows on which each of `forecasts`, by ascending quantile, is out of order."""
+    is_ordered = np.ones(len(forecasts[0]), bool)
+    for lower, upper in pairwise(forecasts):
+        is_ordered &= lower <= upper
     rows = np.flatnonzero(~is_ordered)  # crossed, or with a missing value that may hide a crossing
-    candidates = [values[rows] for _, values in forecasts]
-    crossed = np.zeros((len(forecasts), len(rows)), bool)
-    for indexes, is_crossed, extend in [
-        (ascending, np.less, np.fmax),
-        (ascending[::-1], np.greater, np.fmin),
-    ]:
-        bound = np.full(len(rows), np.nan)
-        for _, group in groupby(indexes, lambda index: forecasts[index][0]):
-            peers = list(group)
-            for index in peers:
-                crossed[index] |= is_crossed(candidates[index], bound)
-            for index in peers:
-                extend(bound, candidates[index], out=bound)
-    return [rows[mask] for mask in crossed]
+    values = np.array([forecast[rows] for forecast in forecasts])
+    is_crossed = values < np.fmax.accumulate(values)
+    is_crossed |= values > np.fmin.accumulate(values[::-1])[::-1]
+    return [rows[mask] for mask in is_crossed]

@@ -1,7 +1,7 @@
 """The aligned actuals, forecasts and baselines that the evaluator scores."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Self
 
 import numpy as np
@@ -18,11 +18,9 @@ from btpinball.scoring.loss import compute_bar_losses
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 lazy from btpinball.scoring.kernels.evaluation import accumulate_scales
 
-type ArraysByQuantile = dict[float, FloatArray]
 type ForecastsByQuantile = dict[float, Forecast]
 
 MIN_SCALE_CHANGE_COUNT = 10  # the mean of fewer changes is too often near zero to divide by
-SEARCH_BLOCK_ROWS = 50_000
 
 
 def normalize_quantile(quantile: object) -> float:
@@ -42,19 +40,14 @@ def sort_by_quantile[T](
     return {quantile: by_quantile[quantile] for quantile in sorted(by_quantile)}
 
 
-def check_baseline_quantiles(baseline: set[float], forecasts: set[float]) -> None:
-    if unmatched := baseline - forecasts:
-        raise ParameterError(
-            t"{Parameter('baseline')} has quantile {min(unmatched):g}, which the forecasts lack: "
-            t"drop it"
-        )
-
-
-def create_nothing_to_score_error(name: str, quantile: float) -> DataError:
-    return DataError(
-        f"nothing is left to score for {name} at quantile {quantile:g}: "
-        "no bar has both an actual and a forecast"
-    )
+def check_bar_counts(table: ForecastTable, bar_counts: Iterable[int]) -> None:
+    """Require a scored bar for each forecast of `table`."""
+    for (_, quantile, forecast), count in zip(table.iterate_forecasts(), bar_counts, strict=True):
+        if not count:
+            raise DataError(
+                f"nothing is left to score for {forecast.label} at quantile {quantile:g}: "
+                "no bar has both an actual and a forecast"
+            )
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,10 +68,7 @@ class Forecast:
         return self.source[rows if self.order is None else self.order[rows]]
 
 
-def get_values(forecasts: Mapping[float, Forecast]) -> ArraysByQuantile:
-    return {quantile: forecast.values for quantile, forecast in forecasts.items()}
-
-
+@np.errstate(invalid="ignore")
 def compute_center(forecasts: ForecastsByQuantile, rows: RowSelection) -> FloatArray:
     """Return the median, or else the midpoint of the nearest quantiles on each side of it."""
     lower = max((q for q in forecasts if q <= 0.5), default=min(forecasts))
@@ -86,6 +76,7 @@ def compute_center(forecasts: ForecastsByQuantile, rows: RowSelection) -> FloatA
     return (forecasts[lower].get_rows(rows) + forecasts[upper].get_rows(rows)) / 2
 
 
+@np.errstate(invalid="ignore")
 def compute_width(forecasts: ForecastsByQuantile, rows: RowSelection) -> FloatArray:
     """Return the distance between the outer quantiles."""
     return forecasts[max(forecasts)].get_rows(rows) - forecasts[min(forecasts)].get_rows(rows)
@@ -113,6 +104,13 @@ class ForecastTable:
     # The arrays may be views of this frame. While it lives, pandas copies before a user's write.
     source: pd.DataFrame | None = None
 
+    def __post_init__(self) -> None:
+        if unmatched := set(self.baselines).difference(*self.forecasts.values()):
+            raise ParameterError(
+                t"{Parameter('baseline')} has quantile {min(unmatched):g}, which the forecasts "
+                t"lack: drop it"
+            )
+
     def apply_options(self, *, has_horizon: bool, relative: bool, scale: bool = False) -> None:
         """Set `divisors`, `ranking_scales` and `missing_horizons`, from all rows."""
         if not len(self.panel):
@@ -123,7 +121,7 @@ class ForecastTable:
             self.ranking_scales = self._compute_scales(is_relative=False)
         for model, forecasts in self.forecasts.items():
             if not has_horizon and any(x.is_external for x in forecasts.values()):
-                rows = self._select_recent_rows(forecasts)
+                rows = self.select_recent_rows(forecasts)
                 if message := describe_missing_horizon(
                     self.actual[rows],
                     compute_center(forecasts, rows),
@@ -154,16 +152,18 @@ class ForecastTable:
         scales[rows] = np.where(sizes > 0, sizes, 1)
         return scales
 
-    def _select_recent_rows(self, forecasts: ForecastsByQuantile) -> NDArray[np.intp]:
-        """Return the last rows with an actual and a forecast, without reading all rows."""
-        for stop in range(len(self.actual), 0, -SEARCH_BLOCK_ROWS):
-            block = slice(max(stop - SEARCH_BLOCK_ROWS - MAX_EXAMINED_ROWS, 0), stop)
-            rows = np.flatnonzero(
-                np.isfinite(self.actual[block] + compute_center(forecasts, block))
-            )
-            if len(rows) and block.start + rows[-1] >= stop - SEARCH_BLOCK_ROWS:
-                return block.start + rows[-MAX_EXAMINED_ROWS:]
-        return np.empty(0, np.intp)
+    def select_recent_rows(self, forecasts: ForecastsByQuantile) -> NDArray[np.intp]:
+        """Return the last rows at the shortest horizon that have an actual and a forecast."""
+        for start in (
+            max(len(self.actual) - 2 * MAX_EXAMINED_ROWS, 0),
+            0,
+        ):  # the end often suffices
+            block = slice(start, None)
+            is_scored = np.isfinite(self.actual[block] + compute_center(forecasts, block))
+            is_scored &= self.panel.horizons[block] == self.panel.horizons.min()
+            if len(rows := start + np.flatnonzero(is_scored)) >= MAX_EXAMINED_ROWS or not start:
+                break
+        return rows[-MAX_EXAMINED_ROWS:]
 
     def iterate_forecasts(self) -> Iterator[tuple[str, float, Forecast]]:
         for model, forecasts in self.forecasts.items():
@@ -186,8 +186,16 @@ class ForecastTable:
 
     def select_rows(self, rows: Mask) -> Self:
         def select(forecasts: ForecastsByQuantile) -> ForecastsByQuantile:
+            # A forecast made on the last bar is kept only with that bar.
             return {
-                q: replace(x, source=x.get_rows(rows), order=None) for q, x in forecasts.items()
+                q: Forecast(
+                    x.label,
+                    x.get_rows(rows),
+                    None,
+                    x.is_external,
+                    x.next_value if rows[-1] else None,
+                )
+                for q, x in forecasts.items()
             }
 
         def select_optional(values: FloatArray | None) -> FloatArray | None:

@@ -494,7 +494,7 @@ def test_invalid_input(table, options, message):
 
 
 @pytest.mark.parametrize(
-    "options", [{"returns": 1}, {"forecasts": ["ETS"]}, {"by": 1}, {"relative": 1}, {"lag": 0.5}]
+    "options", [{"returns": 1}, {"forecasts": ["ETS"]}, {"by": 1}, {"relative": 1}, {"lag": "1"}]
 )
 def test_wrong_argument_types(options):
     with pytest.raises(TypeError, match=next(iter(options))):
