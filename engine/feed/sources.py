@@ -58,8 +58,9 @@ def get_source_feed(feed: Feed) -> Feed:
 
 
 def list_symbol_feeds(strategy: Strategy) -> list[Feed]:
-    """Return the strategy's feeds, without the clones that resampling adds."""
-    return [feed for feed in strategy.datas if not feed._clone]
+    """Return the strategy's feeds, without resampled clones and the feeds that `setup` adds."""
+    symbol_count = getattr(strategy.cerebro, "symbol_count", None)  # The runners set it.
+    return [feed for feed in strategy.datas[:symbol_count] if not feed._clone]
 
 
 def iterate_indicators(owner: LineSource) -> Iterator[Indicator]:
