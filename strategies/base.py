@@ -20,6 +20,7 @@ from btpinball.engine.execution import (
     record_zero_size,
 )
 from btpinball.engine.feed.aliases import Declaration, Feed, Indicator, Line, Order
+from btpinball.engine.feed.sources import list_symbol_feeds
 from btpinball.engine.ledger import REJECTION_REASONS, ZERO_SIZE_REASON
 from btpinball.indicators.quantile_loss import QuantileLoss
 from btpinball.strategies.indicators import mask_zeros
@@ -41,6 +42,8 @@ class SampleStrategy(MonitoredStrategy):
 
     Attributes
     ----------
+    symbol_feeds : list of feed
+        The feeds that share the equity: all but the copies that resampling adds.
     rejected : list of (datetime, str)
         The time and the reason of each order that was not filled.
     insolvency_time : datetime or None
@@ -51,7 +54,7 @@ class SampleStrategy(MonitoredStrategy):
     >>> from btpinball import Cerebro, load_sample, price_feed
     >>> class HoldAll(SampleStrategy):
     ...     def next(self):
-    ...         for data in self.datas:
+    ...         for data in self.symbol_feeds:
     ...             self.hold(1, data)
     >>> cerebro = Cerebro()
     >>> for name in ("goog", "ibm"):
@@ -69,6 +72,7 @@ class SampleStrategy(MonitoredStrategy):
         check_flag("use_loss", self.p.use_loss)
         check_flag("fractional", self.p.fractional)
         require_column(self.data, "open")
+        self.symbol_feeds = list_symbol_feeds(self) or [self.data]
         self.rejected: list[tuple[dt.datetime, str]] = []
         self.insolvency_time: dt.datetime | None = None
         self._open_orders: dict[Feed, Order] = {}
@@ -88,7 +92,7 @@ class SampleStrategy(MonitoredStrategy):
             The default is the first feed.
         weight : float, optional
             The largest share of the equity for a new position. The default is 1 without `data`,
-            and an equal share for each of the strategy's feeds with it.
+            and an equal share for each of `symbol_feeds` with it.
 
         Raises
         ------
@@ -104,7 +108,7 @@ class SampleStrategy(MonitoredStrategy):
         if not side:
             self.trade_to(0, feed)
         elif weight is None:
-            self._open_position(side, feed, 1 if data is None else 1 / len(self.datas))
+            self._open_position(side, feed, 1 if data is None else 1 / len(self.symbol_feeds))
         else:
             self._open_position(side, feed, check_fraction("weight", weight))
 
@@ -189,7 +193,7 @@ class SampleStrategy(MonitoredStrategy):
 
 
 class PerSymbolStrategy(SampleStrategy):
-    """A `SampleStrategy` that applies one rule to every feed, each from its own warm-up.
+    """A `SampleStrategy` that applies one rule to every symbol, each from its own warm-up.
 
     A subclass defines two methods. `create_lines(feed)` returns a tuple of that feed's lines and
     indicators. `trade_symbol(feed, *values)` receives their current values, once on each of the
@@ -214,9 +218,9 @@ class PerSymbolStrategy(SampleStrategy):
 
     def __init__(self, **unknown: object) -> None:
         super().__init__(**unknown)
-        for feed in self.datas[1:]:
+        for feed in self.symbol_feeds:
             require_column(feed, "open")
-        self._symbols = [(feed, feed.close, self.create_lines(feed)) for feed in self.datas]
+        self._symbols = [(feed, feed.close, self.create_lines(feed)) for feed in self.symbol_feeds]
 
     def create_loss(self, feed: Feed, quantile: float, **options: object) -> QuantileLoss:
         """Create the feed's relative loss over `self.p.length` bars, without its zero prices."""
@@ -226,7 +230,8 @@ class PerSymbolStrategy(SampleStrategy):
 
     def start(self) -> None:
         super().start()
-        self._warmups = get_feed_warmups(self)
+        warmups = dict(zip(self.datas, get_feed_warmups(self), strict=True))
+        self._warmups = [warmups[feed] for feed in self.symbol_feeds]
         self._next_lengths = [*self._warmups]  # The length at which each feed is next traded.
 
     def count_warm_feeds(self) -> int:

@@ -62,7 +62,7 @@ class RiskBudget(PerSymbolStrategy):
 
     def compute_size(self, feed: Feed, rank: float) -> float | None:
         """Return the unrounded number of units to hold, or None with no usable forecast."""
-        size = self.sizers[feed].compute_position(feed, weight=1 / len(self.datas))
+        size = self.sizers[feed].compute_position(feed, weight=1 / len(self.symbol_feeds))
         if size and self.p.use_loss and rank > self.p.unusual:
             size *= self.p.keep
         return size

@@ -13,6 +13,7 @@ from btpinball import (
     RiskBudget,
     SqueezeBreakout,
     price_feed,
+    run_backtest,
 )
 from btpinball.engine.recording import get_orders
 from btpinball.strategies.base import SampleStrategy
@@ -144,6 +145,19 @@ def test_a_symbol_shorter_than_the_warmup_delays_no_other(strategy):
     portfolio = run_strategy(strategy, BARS, BARS[-10:], **options)
     alone = run_strategy(strategy, BARS, **options)
     assert list_position_sides(portfolio, portfolio.data) == list_position_sides(alone, alone.data)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("strategy", [CalmTrend, RiskBudget])
+def test_a_resampled_copy_is_not_a_second_symbol(strategy):
+    def add_weeks(cerebro):
+        cerebro.resampledata(cerebro.datas[0], timeframe=bt.TimeFrame.Weeks)
+
+    actual, expected = (
+        run_backtest(strategy, BARS, {"history": 40}, setup=setup) for setup in (add_weeks, None)
+    )
+    pd.testing.assert_frame_equal(actual.trades, expected.trades)
+    pd.testing.assert_frame_equal(actual.comparison, expected.comparison)
 
 
 @every_strategy
