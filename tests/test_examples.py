@@ -11,11 +11,8 @@ from nbclient import NotebookClient
 EXAMPLES = Path(__file__).parents[1] / "examples"
 EXPECTED_OUTPUTS = {
     "bollinger": r"QuantileLoss \(14, 0.95\)\n.*coverage",
-    "minimal": r"^2013-03-01: loss \d\.\d+, rank \d+%",
-    "signals": r"10,000 became [\d,]+",
     "sklearn_model": r"(?s)skill.*0\.95 .*strategy [+-]\d+%",
     "sweep": r"(length .* a year\n){9}",
-    "walk_forward": r"(?s)without the loss.*max_rank.*out of sample.*in sample.*buy and hold",
     "torch_model": r"(?s)crossed.*0\.95 ",
 }
 

@@ -58,7 +58,7 @@ def test_every_sample_strategy_runs_on_one_year_and_is_in_the_help(run_command, 
     assert "252 bars, 2009-01-02 to 2009-12-31" in result.out
     assert result.get_row("buy and hold")[0] == "+51.3%"
     assert result.get_row("without the loss signal")[-1] != "0%"
-    assert name in run_command("backtest --help").out
+    assert name in "".join(run_command("backtest --help").out.split())
 
 
 def test_zero_trades_and_a_default_name_that_overwrites_nothing(run_command, figures):
@@ -225,7 +225,7 @@ def test_wrong_class_name_lists_the_files_classes(run_failing_command):
         ("--strategy nope", "calm-trend, squeeze-breakout, miss-side"),
         ("--strategy nope.py:Mine", "no file nope.py"),
         ("--setup sizer", "--setup takes FILE.py:FUNCTION"),
-        ("--slippage -1", "--slippage must be"),
+        ("--slippage -1", "--slippage is a fraction"),
         ("--param period=3", "It takes use_loss, fractional, length"),
         ("--param length", "--param takes NAME=VALUE"),
         ("--param length=x", "length must be a number, got 'x'"),
