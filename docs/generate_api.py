@@ -9,20 +9,19 @@ from functools import cached_property
 from pathlib import Path
 
 import btpinball
-from btpinball.analysis.results import TradingResult
 
 HEADER = """# API reference
 
 Every name that `btpinball` exports. `python docs/generate_api.py` writes this page from the
-docstrings. The `--json` fields are on each [command's page](command-line.md).
+docstrings. [JSON and CSV](output.md) has the fields of the commands' output.
 """
 # Each layer's heading, in the order of the page.
 HEADINGS = {
-    "indicators": "Indicators",
+    "indicators": "Indicators and the analyzer",
     "data": "Prices",
     "scoring": "Functions",
-    "engine": "Engine",
-    "strategies": "Strategies, sizer and analyzer",
+    "engine": "Feeds and cerebro",
+    "strategies": "Strategies and the sizer",
     "analysis": "Analyses",
     "reporting": "Charts",
     "core": "Errors and warnings",
@@ -112,8 +111,6 @@ def generate_page():
                 parts.append(f"Another name for `{value.__name__}`.")
                 continue
             parts += format_definition(name, value)
-            if value is btpinball.BacktestResult:  # its base is not exported
-                parts += ["#### TradingResult", *format_definition("TradingResult", TradingResult)]
     return "\n\n".join(parts) + "\n"
 
 

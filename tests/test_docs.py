@@ -29,8 +29,11 @@ def find_all(pattern, page):
     return re.findall(pattern, page.read_text("utf-8"), re.DOTALL)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    "page", [x for x in PAGES if find_all("```python", x)], ids=lambda x: x.stem
+    "page",
+    [x for x in PAGES if find_all("```python", x)],
+    ids=lambda x: f"{x.parent.name}/{x.stem}",
 )
 def test_python_blocks(page, tmp_path):
     blocks = find_all(r"```python\n(.*?)```(?:\n\n```text\n(.*?)```)?", page)
@@ -42,6 +45,7 @@ def test_python_blocks(page, tmp_path):
     assert [text.split() for text in outputs] == [expected.split() for _, expected in blocks]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("line", "expected"),
     [
@@ -57,15 +61,17 @@ def test_console_blocks(line, expected, tmp_path, monkeypatch, capsys):
 
 
 def test_links_resolve():
-    for page in PAGES:
+    for page in [*PAGES, ROOT / "CHANGELOG.md"]:
         for path, anchor in find_all(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page):
             target = page.parent / path if path else page
             assert target.exists(), (page.name, path)
             if anchor:
-                headings = [x.lower().replace(" ", "-") for x in find_all(r"\n#+ ([^\n]*)", target)]
+                titles = find_all(r"\n#+ ([^\n]*)", target)
+                headings = [re.sub(r"[^\w -]", "", x).lower().replace(" ", "-") for x in titles]
                 assert anchor in headings, (page.name, anchor)
 
 
+@pytest.mark.slow
 def test_docstring_examples():
     results = [
         doctest.testmod(importlib.import_module(name), optionflags=doctest.NORMALIZE_WHITESPACE)

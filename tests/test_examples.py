@@ -8,6 +8,8 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = Path(__file__).parents[1] / "examples"
 EXPECTED_OUTPUTS = {
     "bollinger": r"QuantileLoss \(14, 0.95\)\n.*coverage",

@@ -1,5 +1,6 @@
 import ast
 import configparser
+import inspect
 import re
 import shutil
 import subprocess
@@ -77,11 +78,22 @@ def test_importing_loads_no_heavy_library():
     assert not {"matplotlib", "numba", "pandas", "scipy", "torch", "typer"} & set(loaded)
 
 
-def test_every_public_name_is_there():
-    assert all(callable(getattr(btpinball, name)) for name in btpinball.__all__)
-    assert not hasattr(btpinball, "plots")
+@pytest.mark.parametrize("name", btpinball.__all__)
+def test_every_public_name_has_a_signature(name):
+    assert isinstance(inspect.signature(getattr(btpinball, name)), inspect.Signature)
 
 
+def test_every_warning_class_is_public():
+    names = {x.__name__ for x in btpinball.BtpinballWarning.__subclasses__()}
+    assert names
+    assert names <= set(btpinball.__all__)
+
+
+def test_the_analyses_import_no_sample_strategy():
+    assert not [x for x in list_imported_modules("analysis") if "btpinball.strategies" in x]
+
+
+@pytest.mark.slow
 def test_the_wheel_runs_beside_a_users_own_modules(tmp_path):
     source, site, project = (tmp_path / name for name in ("source", "site", "project"))
     for directory in [*LAYERS, "app"]:
