@@ -146,10 +146,11 @@ def find_separator(lines: Sequence[str]) -> str:
 
 
 def infer_types(names: Row, rows: Sequence[Row], options: Options) -> list[pa.DataType]:
-    """Return float64 for each column of plain decimals, which Arrow parses as it splits rows."""
+    """Return float64 for plain decimals and volumes, which Arrow parses as it splits rows."""
     pairs = zip(pad_row(names, len(rows[0])), rows[0], strict=True)
     is_decimal = [
-        index > 0 and bool(PLAIN_DECIMAL.fullmatch(cell)) and get_role(name) not in TEXT_ROLES
+        (index > 0 and bool(PLAIN_DECIMAL.fullmatch(cell)) and get_role(name) not in TEXT_ROLES)
+        or (len(cell) > 3 and cell.isdigit() and get_role(name) == "volume")
         for index, (name, cell) in enumerate(pairs)
     ]
     cells = (cell for row in rows for cell in compress(row, is_decimal))
