@@ -8,13 +8,14 @@ import backtrader as bt
 from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.broker import BackBroker
 from btpinball.engine.feed.aliases import Declaration, Feed, Order, ParameterValue, Strategy
-from btpinball.engine.feed.order_guard import get_strategy_day
 from btpinball.engine.feed.sources import list_symbol_feeds
 from btpinball.engine.feed.targets import (
     SIZE_TOLERANCE,
+    get_latest_price,
     get_pending_size,
     is_tradable,
     record_zero_size,
+    sum_market_sizes,
 )
 
 # Each reduction leaves the share of the excess that fixed fees take of the cash, so few are needed.
@@ -35,6 +36,9 @@ class EqualShareSizer(bt.sizers.FixedSize):
         if self.p.stake is not None:
             return super()._getsizing(comminfo, cash, data, isbuy)  # type: ignore[no-any-return]
         broker = self.broker
+        # While the feed has no new bar, the strategy repeats the signal that placed such an order.
+        if sum_market_sizes(broker.pending, data) * (1 if isbuy else -1) > 0:
+            return 0
         expected_size = broker.getposition(data).size + get_pending_size(broker, data)
         size = -expected_size if isbuy else expected_size
         if size <= 0:
@@ -46,9 +50,7 @@ class EqualShareSizer(bt.sizers.FixedSize):
 
     def _compute_share_size(self, scheme: bt.CommInfoBase, feed: Feed) -> int:
         """Return the units whose notional value and commission the feed's share covers."""
-        # In `next_open`, the feed is ahead of the strategy and its close is still to come.
-        is_at_open = feed.datetime[0] > get_strategy_day(self.strategy)
-        price = abs((feed.open if is_at_open else feed.close)[0])
+        price = abs(get_latest_price(self.strategy, feed))
         share = self.broker.getvalue() / len(list_symbol_feeds(self.strategy))
         if not (is_tradable(feed) and is_valid_price(price) and share > 0):
             return 0

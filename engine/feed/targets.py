@@ -7,6 +7,7 @@ import backtrader as bt
 
 from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.feed.aliases import Broker, Feed, Order, ParameterValue, Strategy
+from btpinball.engine.feed.order_guard import get_strategy_day
 
 # Sizes that differ by less than this share are equal but for rounding.
 SIZE_TOLERANCE = 1e-9
@@ -14,10 +15,13 @@ SIZE_TOLERANCE = 1e-9
 
 def get_pending_size(broker: Broker, feed: Feed) -> float:
     """Return the signed size that the open market orders on `feed` have yet to fill."""
-    return _sum_sizes((*getattr(broker, "submitted", ()), *getattr(broker, "pending", ())), feed)
+    return sum_market_sizes(
+        (*getattr(broker, "submitted", ()), *getattr(broker, "pending", ())), feed
+    )
 
 
-def _sum_sizes(orders: Iterable[Order], feed: Feed) -> float:
+def sum_market_sizes(orders: Iterable[Order], feed: Feed) -> float:
+    """Return the signed size that the market orders on `feed` among `orders` have yet to fill."""
     size: float = 0
     for order in orders:
         if order.p.data is feed and order.exectype == bt.Order.Market:
@@ -32,6 +36,12 @@ def is_tradable(feed: Feed) -> bool:
         return False
     schedule = vars(feed).get("schedule")
     return not (schedule and schedule.has_ending and close.lencount == len(schedule.step_days))
+
+
+def get_latest_price(strategy: Strategy, feed: Feed) -> float:
+    """Return the feed's close or, in `next_open`, where that is still to come, its open."""
+    is_at_open = strategy.broker.p.coo and feed.datetime[0] > get_strategy_day(strategy)
+    return (feed.open if is_at_open else feed.close)[0]  # type: ignore[no-any-return]
 
 
 def record_zero_size(strategy: Strategy, feed: Feed) -> None:
@@ -50,12 +60,12 @@ class TargetOrders:
 
     def __init__(self, strategy: Strategy) -> None:
         self._strategy = strategy
+        self._is_runner = hasattr(strategy.broker, "zero_size_orders")
 
     def install(self) -> None:
         for name in ("order_target_size", "order_target_value", "close"):
-            if getattr(getattr(self._strategy, name), "__func__", None) is getattr(
-                bt.Strategy, name
-            ):
+            method = getattr(self._strategy, name)
+            if getattr(method, "__func__", None) is getattr(bt.Strategy, name):
                 setattr(self._strategy, name, getattr(self, name))
 
     def order_target_size(
@@ -81,15 +91,23 @@ class TargetOrders:
         if not target:
             return self.order_target_size(data, 0, price=price, **options)
         strategy, (feed, size, pending_size) = self._strategy, self._get_sizes(data)
-        if not is_tradable(feed):
+        latest_price, size = get_latest_price(strategy, feed), size + pending_size
+        if not (is_tradable(feed) and is_valid_price(latest_price)):
             return None
-        if pending_size:
-            get_value, close = strategy.broker.getcommissioninfo(feed).getvaluesize, feed.close[0]
-            target -= get_value(size + pending_size, close) - get_value(size, close)
-        order = bt.Strategy.order_target_value(strategy, feed, target, price, **options)
-        if order is None and not size + pending_size:
+        scheme = strategy.broker.getcommissioninfo(feed)
+        price = latest_price if price is None else price
+        # backtrader values a short future as positive, and so moves it away from the target.
+        change = target - size * scheme.getvaluesize(1, latest_price)
+        if not abs(change) > 0:  # The target is met, or is NaN.
+            return None
+        units = scheme.getsize(price, abs(change))
+        if self._is_runner and type(scheme).getsize is bt.CommInfoBase.getsize:
+            # `getsize` multiplies by the leverage, and the position's value does not divide by it.
+            units = int(abs(change) // scheme.getvaluesize(1, price))
+        if not (units or size):
             record_zero_size(strategy, feed)
-        return self._mark_order(order, size + pending_size)
+        place_order = strategy.buy if change > 0 else strategy.sell
+        return self._mark_order(place_order(data=feed, size=units, price=price, **options), size)
 
     def close(
         self, data: Feed = None, size: float | None = None, **options: ParameterValue
@@ -98,7 +116,7 @@ class TargetOrders:
         broker = self._strategy.broker
         if size is None and broker.pending:
             data, held_size, _ = self._get_sizes(data)
-            if (pending_size := _sum_sizes(broker.pending, data)) * held_size < 0:
+            if (pending_size := sum_market_sizes(broker.pending, data)) * held_size < 0:
                 size = max(abs(held_size) - abs(pending_size), 0)
         return bt.Strategy.close(self._strategy, data, size, **options)
 
@@ -111,6 +129,6 @@ class TargetOrders:
 
     def _mark_order(self, order: Order, expected_size: float) -> Order:
         """Let a broker that reduces orders to the cash reduce this one."""
-        if order is not None and hasattr(self._strategy.broker, "zero_size_orders"):
+        if order is not None and self._is_runner:
             order.info["target_position"] = expected_size + order.size
         return order

@@ -70,6 +70,39 @@ def test_unsized_order_counts_pending_orders():
     assert get_fills(buy, lambda s: (s.close(), s.sell())) == [100, -100, -100]
 
 
+def test_unsized_order_is_not_repeated_during_a_holiday():
+    frames = [FLAT.drop(FLAT.index[2:4]), FLAT]
+    assert get_fills(buy, sell, sell, sell, frames=frames) == [50, -50]
+
+
+def create_target(weight):
+    return lambda strategy: strategy.order_target_percent(target=weight)
+
+
+@pytest.mark.parametrize(
+    ("costs", "weights", "expected"),
+    [
+        ({"margin": 100, "mult": 10}, [-0.3, 0.1], [-30, 40]),
+        ({"leverage": 2}, [1.51, 1.51, 1], [151, -51]),
+        ({}, [0.505, 0.999, 0.5, -0.255], [50, 49, -49, -75]),
+    ],
+)
+def test_target_value_is_signed_and_ignores_leverage(costs, weights, expected):
+    actions = map(create_target, weights)
+    assert get_fills(*actions, setup=lambda x: x.broker.setcommission(**costs)) == expected
+
+
+def test_target_value_uses_a_schemes_own_getsize():
+    class Fractional(bt.CommissionInfo):
+        def getsize(self, price, cash):
+            return cash / price
+
+    def setup(cerebro):
+        cerebro.broker.addcommissioninfo(Fractional())
+
+    assert get_fills(create_target(0.125), setup=setup) == [12.5]
+
+
 def test_unsized_order_never_exceeds_the_share():
     strategy = run_actions(sell, sell, lambda s: s.sell_bracket(stopprice=200, limitprice=1))
     assert (strategy.orders, strategy.broker.zero_size_orders) == ([("Completed", -100)], [])
@@ -199,11 +232,12 @@ def test_rounding_residue_is_a_flat_position(sizes):
     assert (strategy.position.size, strategy.closed_trade_count) == (0, 1)
 
 
-def test_next_open_is_called_and_sizes_at_the_open():
+@pytest.mark.parametrize("action", [sell, create_target(-1)])
+def test_next_open_is_called_and_sizes_at_the_open(action):
     class AtOpen(Scripted):
         def next_open(self):
             if len(self) == 2:
-                self.sell()
+                action(self)
 
     bars = FLAT.assign(close=[100, 100, 90, *[100] * 7])
     assert get_fills(strategy=AtOpen, frames=[bars]) == [-100]
