@@ -1,35 +1,31 @@
 """One strategy's backtest, beside its controls and buy-and-hold."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Sequence
+from math import isclose
 from typing import Unpack
 
 import backtrader as bt
-import numpy as np
 
 from btpinball.analysis.comparison import (
     compare_accounts,
-    compute_baselines,
-    get_unit_hint,
-    list_account_problems,
 )
 from btpinball.analysis.metrics import Account
 from btpinball.analysis.parameters import Params, check_params, get_strategy_defaults
 from btpinball.analysis.results import BacktestResult
 from btpinball.analysis.significance import CONTROL_LABEL
-from btpinball.analysis.simulation import Progress, Settings, Setup, Simulator, load_benchmark
+from btpinball.analysis.simulation import Progress, Setup, Simulator, load_benchmark
 from btpinball.analysis.timeline import Timeline, locate_first_bar, measure_warmup
 from btpinball.analysis.warning_collection import WarningCollector
-from btpinball.core.errors import DataError, Message, Parameter, issue_warning
+from btpinball.core.errors import DataError, Parameter
 from btpinball.core.times import DateLike
-from btpinball.data.adjustment import SymbolBars
-from btpinball.data.prices import Prices, ReadOptions, check_read_options, load_prices
+from btpinball.data.prices import Prices, ReadOptions, check_read_options
 from btpinball.engine.adapter.introspection import get_parameter_values
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.ledger import get_bar_prices, get_recorded_equity, list_symbol_feeds
-from btpinball.engine.recording import get_deposits, get_orders, get_trades
-
-MAX_UNIT_COST_SHARE = 0.05  # A unit that costs more of the cash leaves much of the cash idle.
+from btpinball.engine.ledger import (
+    get_recorded_equity,
+    list_deposits,
+)
+from btpinball.engine.recording import get_trades
 
 
 def run_backtest(
@@ -102,33 +98,37 @@ def run_backtest(
     >>> result.comparison["total_return"].round(2).to_dict()
     {'CalmTrend': 2.36, 'without the loss': 1.08, 'buy and hold': 1.79}
     """
-    params, settings = check_params(strategy, params), Settings(cash, commission, slippage, setup)
+    params, simulator = check_params(strategy, params), Simulator(cash, commission, slippage, setup)
     check_read_options(run_backtest, options)
-    all_params = get_strategy_defaults(strategy) | params
-    run_count = 1 + ("use_loss" in all_params) + hasattr(strategy, "get_extra_controls")
+    name, all_params = strategy.__name__, get_strategy_defaults(strategy) | params
+    controls = {}
+    if "use_loss" in all_params:
+        controls[CONTROL_LABEL] = strategy, params | {"use_loss": False}
+    run_count = 1 + len(controls) + hasattr(strategy, "get_extra_controls")
+    accounts: dict[str, Account] = {}
+
+    def report_progress(done_count: int) -> None:
+        total = max(len(loaded.bars) for loaded in simulator.symbols)
+        if progress is not None:
+            progress(len(accounts) * total + min(done_count, total), run_count * total)
+
     with WarningCollector(reissue=True) as issued:
-        loaded = load_prices(prices, adjust=adjust, price_columns=price_columns, **options)
-        benchmark_bars = load_benchmark(benchmark, adjust)
-        simulator = Simulator.select_range(strategy, loaded, settings, start, end)
-
-        def track_run(run_index: int) -> Callable[[int], object] | None:
-            if progress is None:
-                return None
-            total = simulator.count_bars()
-            return lambda done: progress(run_index * total + min(done, total), run_count * total)
-
-        finished = simulator.run_strategy(strategy, params, progress=track_run(0))
+        simulator = simulator.load_symbols(
+            strategy, prices, benchmark, start, end, adjust, price_columns, options
+        )
+        finished = simulator.run_strategy(strategy, params, progress=report_progress)
         timeline = _find_scored_bars(finished)
-        accounts = {strategy.__name__: Account.from_strategy(finished, timeline.scored_days)}
-        if timeline.first_index:
-            simulator = simulator.delay_start(timeline.scored_times[0])
-        for label, control in _list_controls(finished, all_params, params, accounts).items():
+        accounts[name] = Account.from_strategy(finished, timeline.scored_days)
+        if hasattr(finished, "get_extra_controls"):
+            controls |= finished.get_extra_controls(accounts[name].compute_exposure())
+        for label, control in controls.items():
             with WarningCollector(reissue=False):  # They repeat those of the strategy's own run.
-                run = simulator.run_strategy(*control, progress=track_run(len(accounts)))
+                run = simulator.run_strategy(*control, timeline.start, progress=report_progress)
             accounts[label] = Account.from_strategy(run, timeline.scored_days)
-        result = _build_result(finished, all_params, accounts, timeline, benchmark_bars)
-    messages = (*(warning.message for warning in issued), *result.warnings)
-    return replace(result, commission=float(commission), warnings=messages)
+        fields = compare_accounts(
+            name, finished, accounts, timeline, simulator.benchmark, all_params, issued
+        )
+    return BacktestResult(**fields, commission=float(commission), strategy=finished)
 
 
 def analyze_backtest(strategy: bt.Strategy, *, benchmark: Prices | None = None) -> BacktestResult:
@@ -164,12 +164,14 @@ def analyze_backtest(strategy: bt.Strategy, *, benchmark: Prices | None = None) 
     ['CalmTrend', 'buy and hold']
     """
     _check_recording(strategy)
+    name, params = type(strategy).__name__, get_parameter_values(strategy)
     with WarningCollector(reissue=True) as issued:
         timeline, benchmark_bars = _find_scored_bars(strategy), load_benchmark(benchmark, True)
-        accounts = {type(strategy).__name__: Account.from_strategy(strategy, timeline.scored_days)}
-        params = get_parameter_values(strategy)
-        result = _build_result(strategy, params, accounts, timeline, benchmark_bars)
-    return replace(result, warnings=(*(warning.message for warning in issued), *result.warnings))
+        accounts = {name: Account.from_strategy(strategy, timeline.scored_days)}
+        fields = compare_accounts(
+            name, strategy, accounts, timeline, benchmark_bars, params, issued
+        )
+    return BacktestResult(**fields, commission=None, strategy=strategy)
 
 
 def _check_recording(strategy: Strategy) -> None:
@@ -180,78 +182,20 @@ def _check_recording(strategy: Strategy) -> None:
         )
     if strategy.cerebro.p.exactbars > 0:
         raise DataError(t"{Parameter('exactbars', 1)} keeps no prices: run with exactbars=0 or -1")
-    if get_recorded_equity(strategy) is None:
+    if (recorded := get_recorded_equity(strategy)) is None:
         raise DataError(
             "nothing recorded the equity: run with btpinball.Cerebro, or add bt.observers.Broker"
         )
-    if get_deposits(strategy) is None:
-        raise DataError(
-            "the equity changed by more than the trades explain, as when cash is added: run with "
-            "btpinball.Cerebro, which records when"
-        )
+    if list_deposits(strategy) is None and len(equity := recorded[1]):
+        profit = get_trades(strategy)[["profit", "unrealized_profit"]].to_numpy().sum()
+        if not isclose(equity[0] + profit, equity[-1], rel_tol=1e-7):
+            raise DataError(
+                "the equity changed by more than the trades explain, as when cash is added: run "
+                "with btpinball.Cerebro, which records when"
+            )
 
 
 def _find_scored_bars(finished: Strategy) -> Timeline:
     timeline = Timeline.from_strategy(finished)
     first_days = measure_warmup(finished, timeline.days.max(initial=0))
     return locate_first_bar(timeline, finished, [first_days])
-
-
-def _list_controls(
-    finished: Strategy, all_params: Params, params: Params, accounts: Mapping[str, Account]
-) -> dict[str, tuple[type[bt.Strategy], Params]]:
-    """Return the class and the parameters of each control, by label."""
-    controls: dict[str, tuple[type[bt.Strategy], Params]] = {}
-    if "use_loss" in all_params:
-        controls[CONTROL_LABEL] = type(finished), {**params, "use_loss": False}
-    if hasattr(finished, "get_extra_controls"):
-        [account] = accounts.values()
-        controls |= finished.get_extra_controls(account.compute_exposure())
-    return controls
-
-
-def _build_result(
-    finished: Strategy,
-    params: dict[str, object],
-    accounts: dict[str, Account],
-    timeline: Timeline,
-    benchmark: list[SymbolBars],
-) -> BacktestResult:
-    """Issue the warnings of the first account. The result's `warnings` are all the others."""
-    name = type(finished).__name__
-    cash, has_whole_units = float(accounts[name].equity[0]), params.get("fractional") is False
-    if not cash > 0:
-        raise DataError(f"{name} starts with an equity of {cash:g}: give the broker some cash")
-    accounts = accounts | compute_baselines(finished, finished.broker, timeline, cash, benchmark)
-    own, *others = list_account_problems(name, accounts, timeline, offers_fractions=has_whole_units)
-    for warning in own:
-        issue_warning(warning)
-    messages = [warning.message for problems in others for warning in problems]
-    if has_whole_units:
-        messages += _describe_unit_cost(finished, timeline, cash)
-    fields = compare_accounts(name, finished, accounts, timeline)
-    if (budget := getattr(finished, "loss_budget", None)) is not None:
-        shares = [np.mean(x.compute_returns() < -budget) for x in accounts.values()]
-        fields["comparison"]["breach_share"] = shares
-    return BacktestResult(
-        strategy_name=name,
-        commission=None,
-        **fields,
-        trades=get_trades(finished),
-        orders=get_orders(finished),
-        warnings=tuple(messages),
-        strategy=finished,
-        params=params,
-    )
-
-
-def _describe_unit_cost(finished: Strategy, timeline: Timeline, cash: float) -> list[Message]:
-    """Return a message if whole units are coarse beside `cash`."""
-    prices = [get_bar_prices(feed) for feed in list_symbol_feeds(finished)]
-    first_day = timeline.scored_days[0]
-    share = max(closes[days >= first_day].max(initial=0) for days, _, closes in prices) / cash
-    text = (
-        f"one unit costs up to {share:,.0%} of the cash. The strategy trades whole units, and "
-        "buy-and-hold does not"
-    )
-    return [Message(text, get_unit_hint(True))] if share > MAX_UNIT_COST_SHARE else []

@@ -1,5 +1,6 @@
 """The account that holds every symbol, beside which a strategy is judged."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from math import inf
 
@@ -42,7 +43,7 @@ def list_assets(strategy: Strategy, days: FloatArray) -> list[Asset]:
 
 
 def align_benchmark(
-    benchmark: list[SymbolBars], times: pd.DatetimeIndex, feed: Feed
+    benchmark: Sequence[SymbolBars], times: pd.DatetimeIndex, feed: Feed
 ) -> list[Asset]:
     """Return the symbols of `benchmark`, for an account on `times` with the costs of `feed`."""
     assets, spans = [], []

@@ -1,13 +1,15 @@
 """One run beside its controls, a benchmark and buy-and-hold: the fields of a `TradingResult`."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import nan
-from typing import TypedDict
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from btpinball.analysis.buy_and_hold import align_benchmark, compute_buy_and_hold, list_assets
-from btpinball.analysis.metrics import Account, compute_growth
+from btpinball.analysis.metrics import Account
+from btpinball.analysis.parameters import Params
 from btpinball.analysis.significance import (
     BENCHMARK_LABEL,
     BUY_AND_HOLD_LABEL,
@@ -16,21 +18,26 @@ from btpinball.analysis.significance import (
     summarize_comparison,
 )
 from btpinball.analysis.timeline import Timeline
-from btpinball.core.errors import Message, OrderWarning, Parameter
+from btpinball.core.errors import (
+    BtpinballWarning,
+    DataError,
+    Message,
+    OrderWarning,
+    Parameter,
+    issue_warning,
+)
 from btpinball.data.adjustment import SymbolBars
 from btpinball.engine.feed.aliases import Broker, Strategy
 from btpinball.engine.feed.sources import get_symbol
-from btpinball.engine.ledger import ZERO_SIZE_REASON, get_start_day, list_symbol_feeds
+from btpinball.engine.ledger import (
+    ZERO_SIZE_REASON,
+    get_bar_prices,
+    get_start_day,
+    list_symbol_feeds,
+)
+from btpinball.engine.recording import get_orders, get_trades
 
-
-class ComparisonFields(TypedDict):
-    symbols: tuple[str, ...]
-    times: pd.DatetimeIndex
-    cash: float
-    summary: str
-    comparison: pd.DataFrame
-    equity_curves: pd.DataFrame
-    growth: pd.Series[float]
+MAX_UNIT_COST_SHARE = 0.05  # A unit that costs more of the cash leaves much of the cash idle.
 
 
 def compute_baselines(
@@ -38,7 +45,7 @@ def compute_baselines(
     broker: Broker,
     timeline: Timeline,
     cash: float,
-    benchmark: list[SymbolBars],
+    benchmark: Sequence[SymbolBars],
 ) -> dict[str, Account]:
     """Return the accounts that hold `benchmark` and the strategy's symbols, at `broker`'s costs."""
     assets = {BUY_AND_HOLD_LABEL: list_assets(strategy, timeline.scored_days)}
@@ -50,49 +57,87 @@ def compute_baselines(
 
 
 def compare_accounts(
-    subject: str, strategy: Strategy, accounts: Mapping[str, Account], timeline: Timeline
-) -> ComparisonFields:
-    """Compare the first of `accounts`, which `summary` calls `subject`, with the others."""
-    bars_per_year, times = timeline.compute_bars_per_year(), timeline.scored_times
-    rows = {label: account.compute_metrics(bars_per_year) for label, account in accounts.items()}
-    account, differences = next(iter(accounts.values())), compare_sharpe_ratios(accounts)
-    table = [
-        metrics | {"sharpe_p": differences[x].compute_p_value() if x in differences else nan}
-        for x, metrics in rows.items()
-    ]
-    return ComparisonFields(
-        symbols=tuple(map(get_symbol, list_symbol_feeds(strategy))),
-        times=timeline.times[timeline.locate_day(get_start_day(strategy)) :],
-        cash=float(account.equity[0]),
-        summary=summarize_comparison(subject, account, rows, differences, bars_per_year),
-        comparison=pd.DataFrame(table, pd.Index(list(accounts), name="run")),
-        equity_curves=pd.DataFrame({label: x.equity for label, x in accounts.items()}, times),
-        growth=pd.Series(compute_growth(account.equity, account.deposits), times, name="growth"),
+    name: str,
+    finished: Strategy,
+    accounts: Mapping[str, Account],
+    timeline: Timeline,
+    benchmark: Sequence[SymbolBars],
+    params: Params,
+    issued: list[BtpinballWarning],
+) -> dict[str, Any]:
+    """Compare the first of `accounts`, that of `finished`, with the others and the baselines.
+
+    Return the fields of a `TradingResult`. The first account's problems are issued as warnings,
+    which the caller is collecting in `issued`.
+    """
+    account, times = next(iter(accounts.values())), timeline.scored_times
+    if not (cash := float(account.equity[0])) > 0:
+        raise DataError(f"{name} starts with an equity of {cash:g}: give the broker some cash")
+    accounts = {
+        **accounts,
+        **compute_baselines(finished, finished.broker, timeline, cash, benchmark),
+    }
+    bars_per_year, differences = timeline.compute_bars_per_year(), compare_sharpe_ratios(accounts)
+    rows = {label: x.compute_metrics(bars_per_year) for label, x in accounts.items()}
+    for label, row in rows.items():
+        row["sharpe_p"] = differences[label].compute_p_value() if label in differences else nan
+        if (budget := getattr(finished, "loss_budget", None)) is not None:
+            row["breach_share"] = float(np.mean(accounts[label].compute_returns() < -budget))
+
+    offers_fractions = params.get("fractional") is False
+    hint = (
+        t"pass {Parameter('params', {'fractional': True})}"
+        if offers_fractions
+        else "trade fractions"
     )
+    unit_hint = Message(t": raise {Parameter('cash')}, or {hint}")
+    for problem in _list_problems(name, account, timeline, unit_hint):
+        issue_warning(OrderWarning(problem))
+    messages = [warning.message for warning in issued]
+    for label, other in list(accounts.items())[1:]:
+        messages += _list_problems(
+            f"{name} ({ROW_NAMES.get(label, label)})", other, timeline, unit_hint
+        )
+    if (
+        offers_fractions
+        and (share := _find_highest_close(finished, timeline) / cash) > MAX_UNIT_COST_SHARE
+    ):
+        text = "The strategy trades whole units, and buy-and-hold does not"
+        messages.append(
+            Message(f"one unit costs up to {share:,.0%} of the cash. {text}", unit_hint)
+        )
+    return {
+        "strategy_name": name,
+        "symbols": tuple(map(get_symbol, list_symbol_feeds(finished))),
+        "times": timeline.times[timeline.locate_day(get_start_day(finished)) :],
+        "cash": cash,
+        "params": dict(params),
+        "summary": summarize_comparison(name, account, rows, differences, bars_per_year),
+        "comparison": pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="run")),
+        "equity_curves": pd.DataFrame({label: x.equity for label, x in accounts.items()}, times),
+        "growth": pd.Series(account.compute_growth(), times, name="growth"),
+        "trades": get_trades(finished),
+        "orders": get_orders(finished),
+        "warnings": tuple(messages),
+    }
 
 
-def list_account_problems(
-    name: str, accounts: Mapping[str, Account], timeline: Timeline, *, offers_fractions: bool
-) -> list[list[OrderWarning]]:
-    """Return each account's warnings of unfilled orders and insolvency. The first is `name`'s."""
-    problems: list[list[OrderWarning]] = []
-    for label, account in accounts.items():
-        subject = f"{name} ({ROW_NAMES.get(label, label)})" if problems else name
-        problems.append([])
-        if count := len(account.unfilled_indexes):
-            time = timeline.format_time(timeline.first_index + account.unfilled_indexes[0] - 1)
-            reason = account.unfilled_reasons[0]
-            hint = get_unit_hint(offers_fractions) if reason == ZERO_SIZE_REASON else ""
-            text = f"{subject}: {count:,} of its orders went unfilled, the first on {time}"
-            problems[-1].append(OrderWarning(f"{text} ({reason})", hint))
-        if account.is_insolvent:
-            time = timeline.format_time(timeline.first_index + int((account.equity <= 0).argmax()))
-            problems[-1].append(OrderWarning(f"{subject} is insolvent from {time}"))
-    return problems
+def _list_problems(
+    subject: str, account: Account, timeline: Timeline, unit_hint: Message
+) -> Iterator[Message]:
+    """Yield a message for the account's unfilled orders, and one for its insolvency."""
+    if count := len(account.unfilled_indexes):
+        time = timeline.format_time(timeline.first_index + account.unfilled_indexes[0] - 1)
+        reason = account.unfilled_reasons[0]
+        yield Message(
+            f"{subject}: {count:,} of its orders went unfilled, the first on {time} ({reason})",
+            unit_hint if reason == ZERO_SIZE_REASON else "",
+        )
+    if account.is_insolvent:
+        time = timeline.format_time(timeline.first_index + int((account.equity <= 0).argmax()))
+        yield Message(f"{subject} is insolvent from {time}")
 
 
-def get_unit_hint(offers_fractions: bool) -> Message:
-    """Return the remedy for an account that is too small for whole units."""
-    fractions = t"pass {Parameter('params', {'fractional': True})}"
-    alternative = fractions if offers_fractions else "give the order a fractional size"
-    return Message(t": raise {Parameter('cash')}, or {alternative}")
+def _find_highest_close(finished: Strategy, timeline: Timeline) -> float:
+    prices, first_day = map(get_bar_prices, list_symbol_feeds(finished)), timeline.scored_days[0]
+    return float(max(closes[days >= first_day].max(initial=0) for days, _, closes in prices))

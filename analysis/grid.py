@@ -29,6 +29,7 @@ from btpinball.core.errors import (
 )
 from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.indicator_cache import IndicatorCache
+from btpinball.engine.inspection import SimulationCerebro
 from btpinball.scoring.sharpe import SharpeEstimate
 
 type Objective = str | Callable[[pd.Series[float]], float]
@@ -78,19 +79,19 @@ class PointEvaluator:
     def run_warmup(self, index: int) -> Strategy:
         with WarningCollector(reissue=False):
             params = self.grid.get_params(index)
-            return self.simulator.run_strategy(self.strategy, params, is_warmup_only=True)
+            return self.simulator.run_strategy(
+                self.strategy, params, run=SimulationCerebro.run_warmup
+            )
 
     def measure_point(self, index: int) -> tuple[float, float]:
         return measure_warmup(self.run_warmup(index), self.timeline.days[-1])
 
     def run_point(self, index: int, first_index: int, stop_index: int | None = None) -> Strategy:
         """Run a point from the timeline's `first_index`, on `stop_index` bars or on all."""
-        simulator = self.simulator
+        simulator, timeline = self.simulator, self.timeline.score_from(first_index)
         if stop_index is not None:
-            simulator = simulator.truncate(self.timeline.days[first_index + stop_index - 1])
-        if first_index:
-            simulator = simulator.delay_start(self.timeline.times[first_index])
-        return simulator.run_strategy(self.strategy, self.grid.get_params(index))
+            simulator = simulator.truncate(timeline.scored_days[stop_index - 1])
+        return simulator.run_strategy(self.strategy, self.grid.get_params(index), timeline.start)
 
     def score_point(
         self, index: int, first_index: int, windows: list[Window], stop_index: int | None = None

@@ -6,7 +6,6 @@ from math import inf, nan, sqrt
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
 from btpinball.core.arrays import FloatArray
@@ -122,7 +121,22 @@ class Account:
         return bool(self.equity.min() <= 0)
 
     def compute_returns(self) -> FloatArray:
-        return compute_returns(self.equity, self.deposits)
+        """Return each bar's return, up to the bar on which the account becomes insolvent."""
+        previous, deposits = self.equity[:-1], self.deposits[1:]
+        is_solvent, gains = (
+            np.minimum.accumulate(previous) > 0,
+            self.equity[1:] - previous - deposits,
+        )
+        # Subtracting a deposit leaves a rounding error, which must not give an idle account a ratio.
+        gains[np.abs(gains) < 1e-9 * np.abs(deposits)] = 0
+        return gains[is_solvent] / previous[is_solvent]
+
+    def compute_growth(self) -> FloatArray:
+        """Return the value of one unit of the initial equity, which no deposit changes."""
+        if self.equity[0] > 0 and not self.deposits[1:].any():
+            return self.equity / float(self.equity[0])
+        growth = np.cumprod(np.append(1, 1 + self.compute_returns()))
+        return np.pad(growth, (0, len(self.equity) - len(growth)), "edge")
 
     def compute_exposure(self) -> float:
         """Return the mean notional value over the equity."""
@@ -131,7 +145,7 @@ class Account:
 
     def compute_metrics(self, bars_per_year: float) -> Metrics:
         """Return each of `METRIC_NAMES`, `unfilled_count` and `insolvent`."""
-        returns, growth = self.compute_returns(), compute_growth(self.equity, self.deposits)
+        returns, growth = self.compute_returns(), self.compute_growth()
         total_return, is_insolvent = float(growth[-1] - 1), self.is_insolvent
         years = (len(self.equity) - 1) / bars_per_year
         annual_return = nan
@@ -159,29 +173,6 @@ class Account:
             "unfilled_count": len(self.unfilled_indexes),
             "insolvent": is_insolvent,
         }
-
-
-def compute_returns(equity: FloatArray, deposits: FloatArray) -> FloatArray:
-    """Return each bar's return, up to the bar on which the account becomes insolvent."""
-    previous = equity[:-1]
-    is_solvent = np.minimum.accumulate(previous) > 0
-    gains = equity[1:] - previous - deposits[1:]
-    # Subtracting a deposit leaves a rounding error, which must not give an idle account a ratio.
-    gains[np.abs(gains) < 1e-9 * np.abs(deposits[1:])] = 0
-    return gains[is_solvent] / previous[is_solvent]
-
-
-def compute_growth(equity: FloatArray, deposits: FloatArray) -> FloatArray:
-    """Return the value of one unit of the initial equity, which no deposit changes."""
-    if equity[0] > 0 and not deposits[1:].any():
-        return equity / float(equity[0])
-    growth = np.cumprod(np.r_[1, 1 + compute_returns(equity, deposits)])
-    return np.pad(growth, (0, len(equity) - len(growth)), "edge")
-
-
-def compute_drawdown(equity: pd.Series[float]) -> pd.Series[float]:
-    """Return the fraction by which `equity` is below its earlier maximum."""
-    return (1 - equity / equity.cummax()).rename("drawdown")
 
 
 def _compute_mean(values: NDArray[np.float64 | np.bool_]) -> float:

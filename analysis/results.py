@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import backtrader as bt
 import pandas as pd
 
-from btpinball.analysis.metrics import METRIC_NAMES, compute_drawdown
+from btpinball.analysis.metrics import METRIC_NAMES
 from btpinball.core.errors import Message
 from btpinball.engine.recording import FloatSeries
 
@@ -29,6 +29,8 @@ class TradingResult:
     commission : float or None
         The argument of that name, which `setup` or the strategy may have replaced. What was paid is
         `metrics["costs"]`.
+    params : dict
+        Every parameter of the strategy, defaults included. In a walk-forward test, the fixed ones.
     summary : str
         How the strategy did beside buy-and-hold and each control, and whether that could be luck.
         There is a line for each.
@@ -53,6 +55,7 @@ class TradingResult:
     times: pd.DatetimeIndex
     cash: float
     commission: float | None
+    params: dict[str, object]
     summary: str
     comparison: pd.DataFrame
     equity_curves: pd.DataFrame
@@ -91,7 +94,7 @@ class TradingResult:
     @property
     def drawdown(self) -> FloatSeries:
         """The fraction by which `growth` is below its earlier maximum: 0.2 is 20% below."""
-        return compute_drawdown(self.growth)
+        return (1 - self.growth / self.growth.cummax()).rename("drawdown")
 
     @property
     def monthly_returns(self) -> pd.DataFrame:
@@ -127,12 +130,9 @@ class BacktestResult(TradingResult):
     ----------
     strategy : backtrader.Strategy
         The finished strategy, with its feeds and indicators. They include the warm-up bars.
-    params : dict
-        Every parameter of the strategy, defaults included.
     """
 
     strategy: bt.Strategy
-    params: dict[str, object]
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -151,8 +151,6 @@ class WalkForwardResult(TradingResult):
         test window.
     parameters : tuple of str
         The names of the parameter columns in `folds`.
-    params : dict
-        The fixed parameters.
     objective : str
         The metric that chose the parameters, or "objective" for a function.
     train_bars, test_bars : int
@@ -165,7 +163,6 @@ class WalkForwardResult(TradingResult):
 
     folds: pd.DataFrame
     parameters: tuple[str, ...]
-    params: dict[str, object]
     objective: str
     train_bars: int
     test_bars: int

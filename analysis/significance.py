@@ -74,14 +74,17 @@ def format_p_value(p_value: float) -> str:
 
 
 def summarize_comparison(
-    subject: str,
+    name: str,
     account: Account,
     rows: Mapping[str, Metrics],
     differences: Mapping[str, SharpeEstimate],
     bars_per_year: float,
 ) -> str:
     """Return a line on the first of `rows`, whose account is `account`, and one on each other."""
-    (_, own_metrics), *others = rows.items()
+    (own_label, own_metrics), *others = rows.items()
+    subject = name
+    if own_label == OUT_OF_SAMPLE_LABEL:
+        subject = f"Out of sample, with parameters chosen only on earlier bars, {name}"
     lines = [describe_performance(subject, own_metrics, defines_ratio=True)]
     for label, metrics in sorted(others, key=lambda row: row[0] != BUY_AND_HOLD_LABEL):
         if label != IN_SAMPLE_LABEL:

@@ -9,9 +9,13 @@ import backtrader as bt
 import pandas as pd
 
 from btpinball.analysis.comparison import compute_baselines
-from btpinball.analysis.grid import GridRunner, Objective, add_objective, check_objective
-from btpinball.analysis.grid import find_best_point as find_best_point
-from btpinball.analysis.grid import rank_points as rank_points
+from btpinball.analysis.grid import (
+    GridRunner,
+    Objective,
+    add_objective,
+    check_objective,
+    find_best_point,
+)
 from btpinball.analysis.metrics import Account, Metrics
 from btpinball.analysis.parameters import Grid, GridValues, Params
 from btpinball.analysis.significance import (
@@ -22,10 +26,10 @@ from btpinball.analysis.significance import (
     estimate_sharpe_ratio,
     format_p_value,
 )
-from btpinball.analysis.simulation import Progress, Settings, Setup, Simulator, load_benchmark
+from btpinball.analysis.simulation import Progress, Setup, Simulator
 from btpinball.analysis.warning_collection import WarningCollector
 from btpinball.core.times import DateLike
-from btpinball.data.prices import Prices, ReadOptions, check_read_options, load_prices
+from btpinball.data.prices import Prices, ReadOptions, check_read_options
 from btpinball.scoring.sharpe import SelectionTest
 
 
@@ -99,16 +103,16 @@ def run_sweep(
     1      14          0.11
     """
     points, objective_column = Grid(strategy, grid, params), check_objective(objective)
-    settings = Settings(cash, commission, slippage, setup)
+    simulator = Simulator(cash, commission, slippage, setup)
     check_read_options(run_sweep, options)
     with WarningCollector(reissue=True) as issued:
-        loaded = load_prices(prices, adjust=adjust, price_columns=price_columns, **options)
-        benchmark_bars = load_benchmark(benchmark, adjust)
-        simulator = Simulator.select_range(strategy, loaded, settings, start, end)
+        simulator = simulator.load_symbols(
+            strategy, prices, benchmark, start, end, adjust, price_columns, options
+        )
         runner = GridRunner(strategy, points, simulator, n_jobs)
         timeline, cash = runner.timeline, float(runner.broker.startingcash)
         accounts = compute_baselines(
-            runner.blank_run, runner.broker, timeline, cash, benchmark_bars
+            runner.blank_run, runner.broker, timeline, cash, simulator.benchmark
         )
         table, reasons = _tabulate_points(runner, objective, accounts[BUY_AND_HOLD_LABEL], progress)
     bars_per_year = timeline.compute_bars_per_year()

@@ -51,6 +51,11 @@ class Timeline:
     def scored_times(self) -> pd.DatetimeIndex:
         return self.times[self.first_index :]
 
+    @property
+    def start(self) -> pd.Timestamp | None:
+        """The `start` of a run that must place no order before the scored bars."""
+        return self.times[self.first_index] if self.first_index else None
+
     def compute_bars_per_year(self, first_index: int = 0, stop_index: int | None = None) -> float:
         """Return the bars in a year, for a range of the scored bars. No later bar is used."""
         stop_index = None if stop_index is None else self.first_index + stop_index

@@ -91,7 +91,8 @@ class SimulationCerebro(RunnerCerebro):
 
     def run_warmup(self) -> list[Strategy]:
         """Run only as many bars as `find_first_days` needs, which for most strategies is none."""
-        self.remove_listeners()
+        self.analyzers.clear()
+        self.writers.clear()
         self.addanalyzer(_WarmupProbe)
         self._is_probing = True
         try:
@@ -99,11 +100,12 @@ class SimulationCerebro(RunnerCerebro):
         except _WarmupKnown:
             return list(self.runningstrats)
 
-    def remove_listeners(self) -> None:
-        """Remove the analyzers and writers, for a run whose output no user sees."""
-        self.analyzers.clear()
-        self.writers.clear()
-        self.p.writer = False
+    def run_bare(self) -> list[Strategy]:
+        """Run with only the feeds and the broker: the rest may depend on the user's strategy."""
+        for added in (self.analyzers, self.observers, self.indicators, self.signals, self.writers):
+            added.clear()
+        self.sizers.clear()
+        return list(self.run())
 
     def _runonce(self, runstrats: list[Strategy]) -> None:
         [strategy] = runstrats

@@ -5,7 +5,7 @@ Times are in the first feed's time zone, if it has one.
 
 from collections import defaultdict
 from collections.abc import Iterator
-from math import isclose, nan
+from math import nan
 
 import backtrader as bt
 import numpy as np
@@ -13,18 +13,16 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.feed.sources import get_symbol as get_symbol
+from btpinball.engine.feed.sources import get_symbol
 from btpinball.engine.feed_times import convert_to_feed_times
 from btpinball.engine.ledger import (
     compute_notional_values,
     get_accrued_interest,
     get_recorded_equity,
     iterate_executions,
-    list_deposits,
     list_fills,
     list_orders,
 )
-from btpinball.engine.ledger import get_recorder as get_recorder
 
 type FloatSeries = pd.Series[float]  # An alias is not evaluated, as pandas needs.
 
@@ -95,25 +93,6 @@ def get_exposure(strategy: Strategy) -> FloatSeries | None:
     return _build_series(strategy, days, ratios, "exposure")
 
 
-def get_deposits(strategy: Strategy) -> FloatSeries | None:
-    """Return the cash added during the run, by the first bar whose equity includes it.
-
-    Only `btpinball.Cerebro` records that. Under another cerebro the result is None if the trades
-    do not explain the change in equity.
-    """
-    recorded, deposits = get_recorded_equity(strategy), list_deposits(strategy)
-    if recorded is not None and deposits is None:
-        equity, trades = recorded[1], get_trades(strategy)
-        profit = trades["profit"].sum() + trades["unrealized_profit"].sum()
-        if len(equity) and not isclose(equity[0] + profit, equity[-1], rel_tol=1e-7):
-            return None
-    if recorded is None or not deposits:
-        return _build_series(strategy, [], [], "deposit")
-    days, (deposit_days, amounts) = recorded[0], zip(*deposits, strict=True)
-    bar_days = days[days.searchsorted(deposit_days).clip(max=len(days) - 1)]
-    return _build_series(strategy, bar_days, amounts, "deposit").groupby("time").sum()
-
-
 def get_orders(strategy: Strategy) -> pd.DataFrame:
     """Return a row for each order in its last state, those of the last bar included.
 
@@ -138,7 +117,7 @@ def get_orders(strategy: Strategy) -> pd.DataFrame:
             (
                 symbols[id(order.p.data)],
                 created.dt,
-                type_names[order.exectype],
+                order.info.get("order_type") or type_names[order.exectype],  # A replay states it.
                 created.size,
                 status_names[order.status],
                 executed.exbits[-1].dt if executed.size else nan,

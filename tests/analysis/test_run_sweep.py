@@ -18,7 +18,7 @@ from dask.distributed import Client, LocalCluster
 from nbclient import NotebookClient
 
 from btpinball import run_backtest, run_sweep
-from btpinball.analysis.sweep import find_best_point, rank_points
+from btpinball.analysis.grid import find_best_point, rank_points
 from btpinball.core.errors import BtpinballError, ParameterError
 from support import generate_bars
 
