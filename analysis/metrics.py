@@ -127,7 +127,7 @@ class Account:
             np.minimum.accumulate(previous) > 0,
             self.equity[1:] - previous - deposits,
         )
-        # Subtracting a deposit leaves a rounding error, which must not give an idle account a ratio.
+        # Subtracting a deposit leaves a rounding error, which would give an idle account a ratio.
         gains[np.abs(gains) < 1e-9 * np.abs(deposits)] = 0
         return gains[is_solvent] / previous[is_solvent]
 

@@ -1,10 +1,8 @@
 """Parameters chosen on each training window, and traded on the window after it."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from itertools import chain, groupby
+from itertools import groupby
 from math import nan
 from typing import NamedTuple, Unpack, cast
 
@@ -12,7 +10,7 @@ import backtrader as bt
 import numpy as np
 import pandas as pd
 
-from btpinball.analysis.comparison import compare_accounts, compute_baselines, list_account_problems
+from btpinball.analysis.comparison import compare_accounts
 from btpinball.analysis.grid import (
     GridRunner,
     Objective,
@@ -24,9 +22,9 @@ from btpinball.analysis.grid import (
 )
 from btpinball.analysis.metrics import Account
 from btpinball.analysis.parameters import FOLD_COLUMNS, Grid, GridValues, Params
-from btpinball.analysis.results import OPEN_STATUSES, WalkForwardResult
+from btpinball.analysis.results import WalkForwardResult
 from btpinball.analysis.significance import IN_SAMPLE_LABEL, OUT_OF_SAMPLE_LABEL
-from btpinball.analysis.simulation import Progress, Settings, Setup, Simulator, load_benchmark
+from btpinball.analysis.simulation import Progress, Setup, Simulator
 from btpinball.analysis.timeline import Timeline
 from btpinball.analysis.warning_collection import WarningCollector
 from btpinball.analysis.workers import collect_new_garbage
@@ -40,11 +38,9 @@ from btpinball.core.errors import (
 )
 from btpinball.core.times import DateLike
 from btpinball.core.validation import check_count
-from btpinball.data.prices import Prices, ReadOptions, check_read_options, load_prices
+from btpinball.data.prices import Prices, ReadOptions, check_read_options
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.ledger import list_fills, list_orders, list_unfilled_orders, sample_equity
-from btpinball.engine.recording import get_orders, get_trades
-from btpinball.engine.replay import Replay, Segment
+from btpinball.engine.replay import Replay, Segment, record_segments
 
 MIN_TRAIN_BARS = 3  # A standard deviation needs two returns.
 RANKING_COLUMNS = ("total_return", "trade_count", "insolvent", "win_rate")
@@ -61,16 +57,6 @@ class Holding(NamedTuple):
     point_index: int
     first_index: int
     stop_index: int
-
-
-@dataclass(frozen=True)
-class HoldingRecord:
-    """What a point's run did during a `Holding`."""
-
-    segment: Segment
-    initial_cash: float
-    unfilled_orders: list[tuple[float, str]]
-    open_orders: pd.DataFrame | None  # Only for a holding that ends on the last bar.
 
 
 def run_walk_forward(
@@ -135,7 +121,7 @@ def run_walk_forward(
     2    2011-08-18   0.5
     """
     points, objective_column = Grid(strategy, grid, params), check_objective(objective)
-    settings, name = Settings(cash, commission, slippage, setup), strategy.__name__
+    simulator = Simulator(cash, commission, slippage, setup)
     train_bars = check_count("train_bars", train_bars)
     test_bars = check_count("test_bars", test_bars)
     if train_bars < MIN_TRAIN_BARS:
@@ -144,9 +130,9 @@ def run_walk_forward(
         )
     check_read_options(run_walk_forward, options)
     with WarningCollector(reissue=True) as issued:
-        loaded = load_prices(prices, adjust=adjust, price_columns=price_columns, **options)
-        benchmark_bars = load_benchmark(benchmark, adjust)
-        simulator = Simulator.select_range(strategy, loaded, settings, start, end)
+        simulator = simulator.load_symbols(
+            strategy, prices, benchmark, start, end, adjust, price_columns, options
+        )
         runner = GridRunner(strategy, points, simulator, n_jobs)
         train_windows, test_windows = _plan_windows(runner, train_bars, test_bars)
         joined = runner.create_window(train_bars - 1, test_windows[-1].stop_index)
@@ -154,29 +140,19 @@ def run_walk_forward(
         *choices, hindsight = _choose_points(runner, [*train_windows, joined], objective, progress)
         holdings = _merge_holdings(choices, test_windows)
         in_sample = Holding(hindsight.point_index, joined.first_index, joined.stop_index)
-        records = _record_holdings(runner, [*holdings, in_sample])
-        replay, account = _replay_records(simulator, timeline, [records[x] for x in holdings])
-        with WarningCollector(reissue=False):
-            _, in_sample_account = _replay_records(simulator, timeline, [records[in_sample]])
-        cash = float(account.equity[0])
+        segments = _record_holdings(runner, [*holdings, in_sample])
+        replay, account = _replay_segments(simulator, timeline, [segments[x] for x in holdings])
+        _, in_sample_account = _replay_segments(simulator, timeline, [segments[in_sample]])
         accounts = {OUT_OF_SAMPLE_LABEL: account, IN_SAMPLE_LABEL: in_sample_account}
-        accounts |= compute_baselines(
-            runner.blank_run, replay.broker, timeline, cash, benchmark_bars
+        name, params = strategy.__name__, points.fixed_params
+        fields = compare_accounts(
+            name, replay, accounts, timeline, simulator.benchmark, params, issued
         )
-        own, *others = list_account_problems(name, accounts, timeline, offers_fractions=False)
-        for warning in own:
-            issue_warning(warning)
-    subject = f"Out of sample, with parameters chosen only on earlier bars, {name}"
     return WalkForwardResult(
-        strategy_name=name,
+        **fields,
         commission=float(commission),
-        **compare_accounts(subject, replay, accounts, timeline),
-        trades=get_trades(replay),
-        orders=_tabulate_orders(replay, records[holdings[-1]]),
-        warnings=tuple(warning.message for warning in chain(issued, *others)),
         folds=_tabulate_folds(runner, train_windows, test_windows, choices, account, objective),
         parameters=tuple(points.columns),
-        params=points.fixed_params,
         objective=objective_column,
         train_bars=train_bars,
         test_bars=test_bars,
@@ -245,20 +221,17 @@ def _merge_holdings(choices: list[Choice], test_windows: list[Window]) -> list[H
     return holdings
 
 
-def _record_holdings(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, HoldingRecord]:
+def _record_holdings(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, Segment]:
     """Run each chosen point once more, in this process, and keep what it did in its holdings."""
-    holdings_by_point = defaultdict(list)
-    records: dict[Holding, HoldingRecord] = {}
-    for holding in holdings:
-        holdings_by_point[holding.point_index].append(holding)
-    for point_holdings in holdings_by_point.values():
+    segments: dict[Holding, Segment] = {}
+    for _, group in groupby(sorted(holdings), key=lambda holding: holding.point_index):
         with collect_new_garbage(), WarningCollector(reissue=False):
-            records |= _record_point(runner, point_holdings)
-    return records
+            segments |= _record_point(runner, list(group))
+    return segments
 
 
-def _record_point(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, HoldingRecord]:
-    point_index, all_days = holdings[0].point_index, runner.timeline.scored_days
+def _record_point(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, Segment]:
+    point_index, days = holdings[0].point_index, runner.timeline.scored_days
     # A point that fails after its last holding is run only that far.
     stop_index = max(x.stop_index for x in holdings) if point_index in runner.failures else None
     try:
@@ -266,41 +239,17 @@ def _record_point(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, 
     except SystemExit as error:
         point = runner.grid.describe_point(point_index)
         raise BtpinballError(f"the chosen point {point} calls sys.exit in a test window") from error
-    fills, unfilled_orders, records = list_fills(finished), list_unfilled_orders(finished), {}
-    for holding in holdings:
-        days, open_orders = all_days[holding.first_index : holding.stop_index], None
-        if holding.stop_index == len(all_days):
-            orders = get_orders(finished)
-            open_orders = orders[orders["status"].isin(OPEN_STATUSES)]
-        records[holding] = HoldingRecord(
-            Segment.from_strategy(finished, fills, days),
-            float(sample_equity(finished, all_days[:1])[0]),
-            [order for order in unfilled_orders if days[0] <= order[0] < days[-1]],
-            open_orders,
-        )
-    return records
+    day_ranges = [days[holding.first_index : holding.stop_index] for holding in holdings]
+    return dict(zip(holdings, record_segments(finished, day_ranges), strict=True))
 
 
-def _replay_records(
-    simulator: Simulator, timeline: Timeline, records: list[HoldingRecord]
+def _replay_segments(
+    simulator: Simulator, timeline: Timeline, segments: list[Segment]
 ) -> tuple[Strategy, Account]:
-    """Run one account through `records`. The points' unfilled orders count as its own."""
-    segments, cash = [record.segment for record in records], records[0].initial_cash
-    replay = simulator.run_internal_strategy(Replay, segments=segments, cash=cash)
-    unfilled_orders = [order for record in records for order in record.unfilled_orders]
+    """Run one account through `segments`. The points' unfilled orders count as its own."""
+    replay = simulator.run_internal_strategy(Replay, segments=segments)
+    unfilled_orders = [order for segment in segments for order in segment.unfilled_orders]
     return replay, Account.from_strategy(replay, timeline.scored_days, unfilled_orders)
-
-
-def _tabulate_orders(replay: Strategy, last_record: HoldingRecord) -> pd.DataFrame:
-    """Return the account's own orders, and those that the last point has open at the end."""
-    orders, open_orders = get_orders(replay), last_record.open_orders
-    assert open_orders is not None
-    types = [order.info.get("order_type", order.getordername()) for order in list_orders(replay)]
-    orders["type"] = pd.array(types, "str")
-    if open_orders.empty or replay.broker.getvalue() <= 0:
-        return orders
-    sizes = [float(replay.scale_size(size)) for size in open_orders["size"]]
-    return pd.concat([orders, open_orders.assign(size=sizes)], ignore_index=True)
 
 
 def _tabulate_folds(

@@ -1,16 +1,27 @@
 """One account that holds the positions of other runs in turn, through a real broker."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, field
 from math import inf
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import backtrader as bt
+import numpy as np
 
 from btpinball.core.arrays import FloatArray
 from btpinball.engine.execution import get_pending_size
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.ledger import Fill, list_deposits, sample_equity
+from btpinball.engine.ledger import (
+    list_deposits,
+    list_fills,
+    list_orders,
+    list_unfilled_orders,
+    sample_equity,
+)
+
+type OrderRecord = tuple[int, float, dict[str, Any]]  # A feed index, a size and further keywords.
 
 # The broker's parameters that decide what a fill costs, besides its commission schemes.
 COST_PARAMETERS = (
@@ -25,62 +36,66 @@ COST_PARAMETERS = (
 )
 
 
-class ReplayedFill(NamedTuple):
-    feed_index: int
-    position: float
-    price: float
-    slippage: float
-    order_type: str
-
-
-@dataclass(frozen=True)
+@dataclass
 class Segment:
-    """What a run did after the close of `first_day`. It keeps no reference to the run.
-
-    `fills` and `deposits` are by the day of the bar before the one that records them.
-    """
+    """What a run did after the close of `first_day`. It keeps no reference to the run."""
 
     first_day: float
+    last_day: float
+    initial_cash: float  # The run's equity on its own first bar.
     equity: float  # The run's equity on `first_day`.
-    positions: dict[int, float]  # By feed index, with the market orders of `first_day`.
-    fills: dict[float, list[ReplayedFill]]
-    deposits: dict[float, float]
+    positions: dict[int, float]  # By feed index, once the market orders of `first_day` have filled.
+    unfilled_orders: list[tuple[float, str]]
     schemes: dict[str | None, bt.CommInfoBase]
     cost_params: dict[str, Any]
+    # The keys of the next two are the days before the events. A fill's size is its new position.
+    fills: dict[float, list[OrderRecord]] = field(default_factory=lambda: defaultdict(list))
+    deposits: dict[float, float] = field(default_factory=lambda: defaultdict(float))
+    open_orders: list[OrderRecord] = field(default_factory=list)  # If the run ends on `last_day`.
 
-    @classmethod
-    def from_strategy(cls, finished: Strategy, fills: list[Fill], days: FloatArray) -> Self:
-        """Return the segment of a run on `days`, given all of its `fills`."""
 
-        def find_previous_day(day: float) -> float:
-            return float(days[days.searchsorted(day) - 1])
-
-        feed_indexes = {id(feed): index for index, feed in enumerate(finished.datas)}
+def record_segments(finished: Strategy, day_ranges: list[FloatArray]) -> Iterator[Segment]:
+    """Yield the segment of a run on each of `day_ranges`, whose first days must ascend."""
+    feed_indexes = {id(feed): index for index, feed in enumerate(finished.datas)}
+    fills = sorted(list_fills(finished), key=lambda fill: fill.day)
+    fill_days, unfilled = [fill.day for fill in fills], list_unfilled_orders(finished)
+    cash, *equities = sample_equity(finished, np.array([0, *(days[0] for days in day_ranges)]))
+    broker, deposits, positions, fill_index = finished.broker, list_deposits(finished) or [], {}, 0
+    for days, equity in zip(day_ranges, equities, strict=True):
         first_day, last_day = float(days[0]), float(days[-1])
-        positions, replayed_fills, replayed_feeds = {}, defaultdict(list), set()
-        for fill in fills:
-            order, index = fill.order, feed_indexes[id(fill.feed)]
-            if fill.day > last_day:
-                continue
-            is_placed = order.exectype == bt.Order.Market and order.created.dt <= first_day
-            if fill.day <= first_day or (is_placed and index not in replayed_feeds):
-                positions[index] = fill.position
-            elif order.exectype != bt.Order.Historical or fill.day < getattr(
-                fill.feed, "end_day", inf
-            ):
-                # The broker itself closes the position in a symbol that ends.
-                terms = fill.position, fill.price, fill.slippage, order.getordername()
-                replayed_fills[find_previous_day(fill.day)].append(ReplayedFill(index, *terms))
-                replayed_feeds.add(index)
-        deposits: dict[float, float] = defaultdict(float)
-        for day, amount in list_deposits(finished) or []:
-            if first_day < day <= last_day:
-                deposits[find_previous_day(day)] += amount
-        broker, equity = finished.broker, float(sample_equity(finished, days[:1])[0])
-        cost_params = {name: getattr(broker.p, name) for name in COST_PARAMETERS}
-        return cls(
-            first_day, equity, positions, replayed_fills, deposits, broker.comminfo, cost_params
+        for fill in fills[fill_index : (fill_index := bisect_right(fill_days, first_day))]:
+            positions[feed_indexes[id(fill.feed)]] = fill.position
+        segment = Segment(
+            first_day,
+            last_day,
+            float(cash),
+            float(equity),
+            dict(positions),
+            unfilled[bisect_left(unfilled, (first_day,)) : bisect_left(unfilled, (last_day,))],
+            broker.comminfo,
+            {name: getattr(broker.p, name) for name in COST_PARAMETERS},
         )
+        replayed_indexes = set()
+        for order, feed, day, price, position, slippage, _ in fills[
+            fill_index : bisect_right(fill_days, last_day)
+        ]:
+            index, is_market = feed_indexes[id(feed)], order.exectype == bt.Order.Market
+            if is_market and order.created.dt <= first_day and index not in replayed_indexes:
+                segment.positions[index] = position
+            # The broker itself closes the position in a symbol that ends.
+            elif order.exectype != bt.Order.Historical or day < getattr(feed, "end_day", inf):
+                terms = {"price": price, "slippage": slippage, "order_type": order.getordername()}
+                segment.fills[days[days.searchsorted(day) - 1]].append((index, position, terms))
+                replayed_indexes.add(index)
+        for day, amount in (x for x in deposits if first_day < x[0] <= last_day):
+            segment.deposits[days[days.searchsorted(day) - 1]] += amount
+        for order in list_orders(finished) if finished.datetime[0] == last_day else []:
+            if order.alive():
+                terms = {"exectype": order.exectype, "price": order.created.price}
+                segment.open_orders.append(
+                    (feed_indexes[id(order.p.data)], order.executed.remsize, terms)
+                )
+        yield segment
 
 
 class Replay(bt.Strategy):
@@ -90,18 +105,18 @@ class Replay(bt.Strategy):
     The run stops if the account becomes insolvent.
     """
 
-    params = (("segments", ()), ("cash", 0.0))
+    params = (("segments", ()),)
 
     def start(self) -> None:
         self._segments = {segment.first_day: segment for segment in self.p.segments}
         self._segment: Segment | None = None
-        self.scale = 1.0
-        self.broker.setcash(self.p.cash)
+        self._scale = 1.0
+        self.broker.setcash(self.p.segments[0].initial_cash)
         self.broker.set_filler(None)  # The runs' fills are already limited by it.
 
-    def scale_size(self, size: float) -> float:
+    def _scale_size(self, size: float) -> float:
         """Convert a size of the current segment's run. A whole number of units stays whole."""
-        return round(size * self.scale) if float(size).is_integer() else size * self.scale
+        return round(size * self._scale) if float(size).is_integer() else size * self._scale
 
     def next(self) -> None:
         day = self.datetime[0]
@@ -113,37 +128,36 @@ class Replay(bt.Strategy):
         if (segment := self._segment) is None:
             return
         if day in segment.deposits:
-            self.broker.setcash(self.broker.getcash() + self.scale * segment.deposits[day])
+            self.broker.setcash(self.broker.getcash() + self._scale * segment.deposits[day])
         if day in segment.fills:
             self._repeat_fills(segment.fills[day])
+        for index, size, terms in segment.open_orders if day == segment.last_day else []:
+            self._place_order(index, self._scale_size(size), **terms)
 
     prenext = next
 
     def _start_segment(self, segment: Segment) -> None:
         self._segment = segment
-        self.scale = self.broker.getvalue() / segment.equity if segment.equity > 0 else 0.0
+        self._scale = self.broker.getvalue() / segment.equity if segment.equity > 0 else 0.0
         for name, scheme in segment.schemes.items():
             self.broker.addcommissioninfo(scheme, name)
         for name, value in segment.cost_params.items():
             setattr(self.broker.p, name, value)
         for index, feed in enumerate(self.datas):
             if len(feed):
-                self.order_target_size(feed, self.scale_size(segment.positions.get(index, 0)))
+                self.order_target_size(feed, self._scale_size(segment.positions.get(index, 0)))
 
-    def _repeat_fills(self, fills: list[ReplayedFill]) -> None:
+    def _repeat_fills(self, fills: list[OrderRecord]) -> None:
         planned_positions: dict[int, float] = {}
-        for index, position, price, slippage, order_type in fills:
-            feed, target = self.datas[index], self.scale_size(position)
+        for index, position, terms in fills:
+            feed, target = self.datas[index], self._scale_size(position)
             current = self.getposition(feed).size + get_pending_size(self.broker, feed)
             change = target - planned_positions.get(index, current)
             planned_positions[index] = target
-            if change:
-                (self.buy if change > 0 else self.sell)(
-                    feed,
-                    abs(change),
-                    price,
-                    exectype=bt.Order.Historical,
-                    target_position=target,
-                    slippage=slippage,
-                    order_type=order_type,
-                )
+            self._place_order(
+                index, change, exectype=bt.Order.Historical, target_position=target, **terms
+            )
+
+    def _place_order(self, feed_index: int, size: float, **terms: object) -> None:
+        if size:
+            (self.buy if size > 0 else self.sell)(self.datas[feed_index], abs(size), **terms)
