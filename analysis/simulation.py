@@ -31,7 +31,7 @@ from btpinball.engine.feed import PriceFeed, price_feed
 from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.indicator_cache import IndicatorCache
 from btpinball.engine.inspection import SimulationCerebro, can_trade_early
-from btpinball.engine.ledger import get_step_days
+from btpinball.engine.stepping import get_step_days
 from btpinball.strategies.base import SampleStrategy
 
 type Progress = Callable[[int, int], object]  # It takes the work done and the total.

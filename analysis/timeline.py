@@ -18,6 +18,7 @@ from btpinball.engine.inspection import (
     find_earliest_warm_day,
     find_first_days,
     find_late_feed,
+    is_paired,
     list_warmups,
 )
 from btpinball.engine.ledger import get_run_days, get_start_day
@@ -72,7 +73,7 @@ def measure_warmup(strategy: Strategy, last_day: float) -> tuple[float, float]:
     if min(first_days) >= last_day:
         feed, bar_count = max(list_warmups(strategy), key=lambda warmup: find_bar_day(*warmup))
         hint = "give more bars, or shorten its windows"
-        if find_late_feed(strategy) is not None:
+        if feed is find_late_feed(strategy):
             hint = "leave that symbol out, or trade the others in prenext"
         raise DataError(
             f"{type(strategy).__name__} needs at least {bar_count + 1:,} bars with these "
@@ -95,8 +96,10 @@ def locate_first_bar(
     index = timeline.locate_day(max(start_day, max(next_days) if early_day is None else early_day))
     if early_day is None and (feed := find_late_feed(strategy)) is not None:
         own_index = timeline.locate_day(find_first_days(strategy)[0])
-        warm_index = timeline.locate_day(max(start_day, find_earliest_warm_day(strategy)))
-        if (lost_count := own_index - warm_index) > 0:
+        warm_index = timeline.locate_day(find_earliest_warm_day(strategy))
+        if is_paired(strategy, feed):  # The other feed's warm-up includes the wait.
+            warm_index = own_index - timeline.locate_day(find_bar_day(feed, 1))
+        if (lost_count := own_index - max(warm_index, timeline.locate_day(start_day))) > 0:
             issue_warning(
                 DataWarning(
                     t"{type(strategy).__name__} waits for {get_symbol(feed)}, which starts later, "

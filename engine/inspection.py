@@ -7,13 +7,14 @@ import numpy as np
 
 from btpinball.engine.execution import get_feed_warmups
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed.sources import find_source_feeds
 from btpinball.engine.indicator_cache import IndicatorCache
 from btpinball.engine.ledger import (
-    get_step_days,
     list_orders,
     list_symbol_feeds,
 )
 from btpinball.engine.runner_cerebro import RunnerCerebro
+from btpinball.engine.stepping import get_step_days
 
 # The methods in which a strategy can place an order before its first `next`.
 EARLY_HOOKS = ("prenext", "prenext_open", "notify_timer")
@@ -51,13 +52,18 @@ def find_first_days(strategy: Strategy) -> tuple[float, float]:
 
 
 def find_late_feed(strategy: Strategy) -> Feed | None:
-    """Return the feed that the first `next` waits for, if it starts after another symbol."""
-    feed, _ = max(list_warmups(strategy), key=lambda warmup: find_bar_day(*warmup))
-    days = get_step_days(feed)
-    first_day = min(find_bar_day(x, 1) for x in list_symbol_feeds(strategy))
+    """Return the symbol that starts last, if that is after another symbol."""
+    feeds = sorted(list_symbol_feeds(strategy), key=lambda feed: find_bar_day(feed, 1))
+    first_feed, feed, days = feeds[0], feeds[-1], get_step_days(feeds[-1])
     # A coarse feed's first bar arrives up to one of its periods after a finer feed's.
     period = np.median(np.diff(days[:100])) if len(days) > 1 else 0
-    return feed if not feed._clone and find_bar_day(feed, 1) - period > first_day else None
+    return feed if find_bar_day(feed, 1) - period > find_bar_day(first_feed, 1) else None
+
+
+def is_paired(strategy: Strategy, feed: Feed) -> bool:
+    """Return whether an indicator reads both `feed` and another, and so waits for both."""
+    groups = map(find_source_feeds, strategy.getindicators())
+    return any(len(feeds) > 1 and id(feed) in map(id, feeds) for feeds in groups)
 
 
 def can_trade_early(strategy: type[bt.Strategy]) -> bool:

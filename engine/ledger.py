@@ -18,8 +18,8 @@ from btpinball.core.arrays import FloatArray
 from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.adapter.inputs import copy_values
 from btpinball.engine.equity_recorder import Recorder
-from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Broker, Feed, Order, Strategy
+from btpinball.engine.stepping import get_step_days
 
 ZERO_SIZE_REASON = "the size is less than one unit"
 REJECTION_REASONS = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "the broker refused"}
@@ -47,12 +47,6 @@ def get_start_day(strategy: Strategy) -> float:
 def list_symbol_feeds(strategy: Strategy) -> list[Feed]:
     """Return the strategy's feeds, without the copies that resampling adds."""
     return [feed for feed in strategy.datas if not feed._clone]
-
-
-def get_step_days(feed: Feed) -> FloatArray:
-    if isinstance(feed, PriceFeed) and not feed._filters:
-        return feed.step_days
-    return copy_values(feed.datetime)
 
 
 def get_bar_prices(feed: Feed) -> tuple[FloatArray, FloatArray, FloatArray]:

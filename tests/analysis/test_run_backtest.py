@@ -201,6 +201,15 @@ def test_strategy_that_trades_in_prenext_is_scored_from_the_first_warmup():
     assert result.equity.iloc[0] == 100_000
 
 
+def test_spread_that_waits_for_a_late_symbol_names_it():
+    class Spread(bt.Strategy):
+        def __init__(self):
+            self.spread = bt.ind.EMA(self.data0.close - self.data1.close, period=10)
+
+    with pytest.warns(DataWarning, match="waits for b, .* loses 60 bars"):
+        run_backtest(Spread, {"a": generate_bars(), "b": generate_bars(seed=1)[60:]})
+
+
 def test_end_may_precede_a_listing():
     frames = {"a": generate_bars(), "b": generate_bars(seed=1)[60:]}
     expected = run_backtest(Crossover, frames["a"], end="2020-02").equity_curves.to_numpy()
