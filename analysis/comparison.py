@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from math import nan
+from textwrap import shorten
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from btpinball.analysis.timeline import Timeline
 from btpinball.core.errors import (
     BtpinballWarning,
     DataError,
+    DataWarning,
     Message,
     OrderWarning,
     Parameter,
@@ -28,11 +30,12 @@ from btpinball.core.errors import (
 )
 from btpinball.data.adjustment import SymbolBars
 from btpinball.engine.feed.aliases import Broker, Strategy
-from btpinball.engine.feed.sources import get_symbol
+from btpinball.engine.feed.sources import get_source_feed, get_symbol
 from btpinball.engine.ledger import (
     ZERO_SIZE_REASON,
     get_bar_prices,
     get_start_day,
+    list_orders,
     list_symbol_feeds,
 )
 from btpinball.engine.recording import get_orders, get_trades
@@ -85,14 +88,13 @@ def compare_accounts(
             row["breach_share"] = float(np.mean(accounts[label].compute_returns() < -budget))
 
     offers_fractions = params.get("fractional") is False
-    hint = (
-        t"pass {Parameter('params', {'fractional': True})}"
-        if offers_fractions
-        else "trade fractions"
-    )
+    hint = t"add a sizer in {Parameter('setup')}, or order fractions"
+    if offers_fractions:
+        hint = t"pass {Parameter('params', {'fractional': True})}"
     unit_hint = Message(t": raise {Parameter('cash')}, or {hint}")
     for problem in _list_problems(name, account, timeline, unit_hint):
         issue_warning(OrderWarning(problem))
+    _warn_of_untraded_symbols(name, finished)
     messages = [warning.message for warning in issued]
     for label, other in list(accounts.items())[1:]:
         messages += _list_problems(
@@ -136,6 +138,21 @@ def _list_problems(
     if account.is_insolvent:
         time = timeline.format_time(timeline.first_index + int((account.equity <= 0).argmax()))
         yield Message(f"{subject} is insolvent from {time}")
+
+
+def _warn_of_untraded_symbols(name: str, finished: Strategy) -> None:
+    """An index or a signal that is passed among the prices counts as a symbol to hold."""
+    traded = {id(get_source_feed(order.data)) for order in list_orders(finished)}
+    feeds = [x for x in list_symbol_feeds(finished) if id(x) not in traded and len(x)]
+    if traded and feeds:
+        symbols = shorten(", ".join(map(get_symbol, feeds)), 80, placeholder=" ...")
+        issue_warning(
+            DataWarning(
+                t"{name} never traded {symbols}, and each symbol has an equal share of buy-and-hold "
+                t"and of the default order size: for prices that are only an input, call "
+                t"cerebro.adddata(price_feed(...)) in {Parameter('setup')}"
+            )
+        )
 
 
 def _find_highest_close(finished: Strategy, timeline: Timeline) -> float:

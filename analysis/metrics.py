@@ -1,6 +1,5 @@
 """An account's history, and the figures by which accounts are compared."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import inf, nan, sqrt
 from typing import Self
@@ -62,18 +61,18 @@ class Account:
 
     @classmethod
     def from_strategy(
-        cls, strategy: Strategy, days: FloatArray, other_unfilled: Sequence[tuple[float, str]] = ()
+        cls, strategy: Strategy, days: FloatArray, unfilled: list[tuple[float, str]] | None = None
     ) -> Self:
         """Return the account of a finished strategy, on the bars with the day numbers `days`.
 
-        `other_unfilled` has the day and the reason of further orders to count as unfilled.
+        `unfilled` replaces the strategy's own list of the day and reason of each unfilled order.
         """
 
         def locate_days(event_days: ArrayLike) -> IndexArray:
             return days.searchsorted(event_days).clip(1, len(days) - 1)
 
         fills = list_fills(strategy)
-        unfilled = sorted([*list_unfilled_orders(strategy), *other_unfilled])
+        unfilled = list_unfilled_orders(strategy) if unfilled is None else unfilled
         fill_indexes = locate_days([fill.day for fill in fills])
         costs = np.bincount(fill_indexes, [fill.cost for fill in fills], len(days)).astype(float)
         costs[-1] += sum(get_accrued_interest(strategy).values())

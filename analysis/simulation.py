@@ -134,7 +134,7 @@ class Simulator:
     def _create_cerebro(self, **params: object) -> SimulationCerebro:
         """Return a cerebro with new feeds, since a strategy can change them."""
         cerebro = SimulationCerebro(stdstats=False, **params)  # type: ignore[call-arg]
-        cerebro.indicator_cache = self.indicator_cache
+        cerebro.indicator_cache, cerebro.symbol_count = self.indicator_cache, len(self.symbols)
         for feed_params in self._feed_params:
             cerebro.adddata(PriceFeed(**feed_params))
         return cerebro
@@ -143,8 +143,8 @@ class Simulator:
         broker = cerebro.broker
         broker.setcash(float(self.cash))
         broker.setcommission(commission=float(self.commission))
-        if self.slippage:
-            broker.set_slippage_perc(float(self.slippage))
+        if self.slippage:  # backtrader's default caps it at the high and low, which hides the cost.
+            broker.set_slippage_perc(float(self.slippage), slip_out=True)
         if self.setup is not None:
             self.setup(cerebro)
         if cerebro.strats:

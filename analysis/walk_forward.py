@@ -148,6 +148,7 @@ def run_walk_forward(
         fields = compare_accounts(
             name, replay, accounts, timeline, simulator.benchmark, params, issued
         )
+    fields["orders"] = fields["orders"].query("status != 'Margin'").reset_index(drop=True)
     return WalkForwardResult(
         **fields,
         commission=float(commission),
@@ -246,7 +247,10 @@ def _record_point(runner: GridRunner, holdings: list[Holding]) -> dict[Holding, 
 def _replay_segments(
     simulator: Simulator, timeline: Timeline, segments: list[Segment]
 ) -> tuple[Strategy, Account]:
-    """Run one account through `segments`. The points' unfilled orders count as its own."""
+    """Run one account through `segments`. Its unfilled orders are those of the points.
+
+    Where the account itself lacks the cash for a scaled position, that is an effect of rounding.
+    """
     replay = simulator.run_internal_strategy(Replay, segments=segments)
     unfilled_orders = [order for segment in segments for order in segment.unfilled_orders]
     return replay, Account.from_strategy(replay, timeline.scored_days, unfilled_orders)

@@ -93,6 +93,7 @@ class SimulationCerebro(RunnerCerebro):
     """A `RunnerCerebro` that can reuse indicators from other runs, and run only the warm-up."""
 
     indicator_cache: IndicatorCache | None = None
+    symbol_count: int | None = None  # Any further feeds, which `setup` adds, are only inputs.
     _is_probing = False
 
     def run_warmup(self) -> list[Strategy]:

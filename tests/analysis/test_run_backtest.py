@@ -232,6 +232,9 @@ def test_buy_and_hold_funds_a_listing_and_reinvests_an_ending(commission):
             if len(self) == 1:
                 self.buy(size=1)
 
+        def nextstart(self):
+            self.buy(self.data1, size=1)
+
     prices = {
         "old": create_bars([100] * 5 + [110] * 50 + [121] * 5),
         "new": create_bars([10] * 10 + [13] * 20, first_index=10),
@@ -280,9 +283,31 @@ def test_setup_configures_the_strategy_and_its_control():
     assert result.strategy.analyzers.drawdown.get_analysis().max.drawdown > 0
 
 
+def test_argument_slippage_is_paid_in_full_by_the_strategy_and_buy_and_hold():
+    class Hold(bt.Strategy):
+        def nextstart(self):
+            self.buy()
+
+    result = run_backtest(Hold, create_bars([100] * 5), commission=0, slippage=0.01)
+    assert result.comparison["total_return"].tolist() == pytest.approx([-0.0099] * 2, abs=1e-4)
+
+
+def test_feed_from_setup_is_an_input_and_an_untraded_symbol_is_named():
+    class Hold(bt.Strategy):
+        def nextstart(self):
+            self.buy()
+
+    bars, index = generate_bars(), generate_bars(seed=1)
+    with pytest.warns(DataWarning, match="never traded VIX, .*adddata.* in setup"):
+        run_backtest(Hold, {"A": bars, "VIX": index})
+    result = run_backtest(Hold, bars, setup=lambda cerebro: cerebro.adddata(price_feed(index)))
+    assert result.comparison.equals(run_backtest(Hold, bars).comparison)
+
+
 def test_stock_broker_from_setup_gives_its_settings():
     def setup(cerebro):
-        cerebro.broker = bt.brokers.BackBroker(cash=50_000, slip_perc=0.002, slip_open=True)
+        cerebro.broker = bt.brokers.BackBroker(cash=50_000)
+        cerebro.broker.set_slippage_perc(0.002, slip_out=True)
         cerebro.broker.setcommission(0.003)
 
     bars, costs = generate_bars(), {"cash": 50_000, "slippage": 0.002, "commission": 0.003}
@@ -299,7 +324,7 @@ def test_costs_include_the_slippage_that_was_paid(order_type, price, exact_price
         def nextstart(self):
             self.buy(size=10, price=price, exectype=getattr(bt.Order, order_type))
 
-    bars = create_bars([100] * 5).assign(high=110.0, low=90.0)
+    bars = create_bars([100] * 5).assign(high=103.0, low=100.0)
     result = run_backtest(Once, bars, commission=0, slippage=0.01)
     assert result.orders["fill_price"].item() == pytest.approx(1.01 * exact_price)
     assert result.metrics["costs"] == pytest.approx(0.1 * exact_price)
@@ -333,7 +358,7 @@ def test_analysis_of_a_users_own_run_equals_the_backtest(cerebro_class, create_f
     cerebro.addstrategy(Crossover)
     cerebro.broker.setcash(100_000)
     cerebro.broker.setcommission(0.001)
-    cerebro.broker.set_slippage_perc(0.002)
+    cerebro.broker.set_slippage_perc(0.002, slip_out=True)
     result = analyze_backtest(cerebro.run()[0])
     expected = run_backtest(Crossover, bars, slippage=0.002)
     assert result.summary == expected.summary

@@ -110,6 +110,17 @@ def test_positions_are_scaled_to_the_account():
     assert result.orders["fill_size"].item() == 100_000 // (bars.open.iloc[60] * 1.001)
 
 
+def test_rounding_of_a_scaled_position_is_not_an_unfilled_order():
+    class AllIn(Momentum):
+        def next(self):
+            if (self.changes[0][0] > 0) != bool(self.position):
+                self.close() if self.position else self.buy()
+
+    result = walk_forward(AllIn, test_bars=5, cash=5_000)
+    assert result.comparison["unfilled_count"].sum() == 0
+    assert "Margin" not in result.orders["status"].tolist()
+
+
 def test_state_that_next_builds_is_warm_and_each_point_runs_once():
     next_counts = []
 
