@@ -13,7 +13,8 @@ from btpinball.core.errors import DataError, Parameter
 from btpinball.core.times import MICROSECONDS_PER_DAY, convert_to_wall_clock, localize_times
 from btpinball.data.adjustment import SymbolBars
 from btpinball.engine.feed.aliases import Broker, Feed, Strategy
-from btpinball.engine.ledger import compute_cost_rate, get_bar_prices, list_symbol_feeds
+from btpinball.engine.feed.sources import list_symbol_feeds
+from btpinball.engine.ledger import compute_cost_rate, get_bar_prices
 
 # A benchmark may start or end this long after or before the run, as on a holiday.
 MAX_BENCHMARK_LAG = pd.Timedelta(days=5)

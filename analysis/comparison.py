@@ -30,13 +30,12 @@ from btpinball.core.errors import (
 )
 from btpinball.data.adjustment import SymbolBars
 from btpinball.engine.feed.aliases import Broker, Strategy
-from btpinball.engine.feed.sources import get_source_feed, get_symbol
+from btpinball.engine.feed.sources import get_source_feed, get_symbol, list_symbol_feeds
 from btpinball.engine.ledger import (
     ZERO_SIZE_REASON,
     get_bar_prices,
     get_start_day,
     list_orders,
-    list_symbol_feeds,
 )
 from btpinball.engine.recording import get_orders, get_trades
 
@@ -88,7 +87,7 @@ def compare_accounts(
             row["breach_share"] = float(np.mean(accounts[label].compute_returns() < -budget))
 
     offers_fractions = params.get("fractional") is False
-    hint = t"add a sizer in {Parameter('setup')}, or order fractions"
+    hint = t"add a FixedSize sizer in {Parameter('setup')}, or order fractions"
     if offers_fractions:
         hint = t"pass {Parameter('params', {'fractional': True})}"
     unit_hint = Message(t": raise {Parameter('cash')}, or {hint}")
@@ -100,14 +99,10 @@ def compare_accounts(
         messages += _list_problems(
             f"{name} ({ROW_NAMES.get(label, label)})", other, timeline, unit_hint
         )
-    if (
-        offers_fractions
-        and (share := _find_highest_close(finished, timeline) / cash) > MAX_UNIT_COST_SHARE
-    ):
-        text = "The strategy trades whole units, and buy-and-hold does not"
-        messages.append(
-            Message(f"one unit costs up to {share:,.0%} of the cash. {text}", unit_hint)
-        )
+    share = _find_highest_close(finished, timeline) / cash if offers_fractions else 0
+    if share > MAX_UNIT_COST_SHARE:
+        text = f"one unit costs up to {share:,.0%} of the cash, and only buy-and-hold has fractions"
+        messages.append(Message(text, unit_hint))
     return {
         "strategy_name": name,
         "symbols": tuple(map(get_symbol, list_symbol_feeds(finished))),
@@ -148,9 +143,9 @@ def _warn_of_untraded_symbols(name: str, finished: Strategy) -> None:
         symbols = shorten(", ".join(map(get_symbol, feeds)), 80, placeholder=" ...")
         issue_warning(
             DataWarning(
-                t"{name} never traded {symbols}, and each symbol has an equal share of buy-and-hold "
-                t"and of the default order size: for prices that are only an input, call "
-                t"cerebro.adddata(price_feed(...)) in {Parameter('setup')}"
+                t"{name} never traded {symbols}, and each symbol has an equal share of "
+                t"buy-and-hold and of the default order size: for prices that are only an input, "
+                t"call cerebro.adddata(price_feed(...)) in {Parameter('setup')}"
             )
         )
 

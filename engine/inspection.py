@@ -7,11 +7,10 @@ import numpy as np
 
 from btpinball.engine.execution import get_feed_warmups
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
-from btpinball.engine.feed.sources import find_source_feeds
+from btpinball.engine.feed.sources import find_source_feeds, list_symbol_feeds
 from btpinball.engine.indicator_cache import IndicatorCache
 from btpinball.engine.ledger import (
     list_orders,
-    list_symbol_feeds,
 )
 from btpinball.engine.runner_cerebro import RunnerCerebro
 from btpinball.engine.stepping import get_step_days

@@ -19,9 +19,11 @@ from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.adapter.inputs import copy_values
 from btpinball.engine.equity_recorder import Recorder
 from btpinball.engine.feed.aliases import Broker, Feed, Order, Strategy
+from btpinball.engine.feed.sources import list_symbol_feeds
 from btpinball.engine.stepping import get_step_days
 
 ZERO_SIZE_REASON = "the size is less than one unit"
+REDUCED_REASON = "the cash covered only part of it"
 REJECTION_REASONS = {bt.Order.Margin: "not enough cash", bt.Order.Rejected: "the broker refused"}
 
 
@@ -42,11 +44,6 @@ def get_recorder(strategy: Strategy) -> Recorder | None:
 def get_start_day(strategy: Strategy) -> float:
     """Return the day of `Cerebro`'s `start`, or minus infinity."""
     return -inf if (recorder := get_recorder(strategy)) is None else float(recorder.p.start_day)
-
-
-def list_symbol_feeds(strategy: Strategy) -> list[Feed]:
-    """Return the strategy's feeds, without the copies that resampling adds."""
-    return [feed for feed in strategy.datas if not feed._clone]
 
 
 def get_bar_prices(feed: Feed) -> tuple[FloatArray, FloatArray, FloatArray]:
@@ -113,11 +110,15 @@ def list_orders(strategy: Strategy) -> list[Order]:
 
 
 def list_unfilled_orders(strategy: Strategy) -> list[tuple[float, str]]:
-    """Return the day and the reason of each order that was refused or had no units."""
+    """Return the day and the reason of each order that was refused, much reduced or too small."""
     refused = (x for x in list_orders(strategy) if x.status in REJECTION_REASONS)
     unfilled = [(x.created.dt, REJECTION_REASONS[x.status]) for x in refused]
-    zero_size_orders = getattr(strategy.broker, "zero_size_orders", ())
-    return sorted(unfilled + [(day, ZERO_SIZE_REASON) for day, _ in zero_size_orders])
+    for name, reason in (
+        ("zero_size_orders", ZERO_SIZE_REASON),
+        ("reduced_orders", REDUCED_REASON),
+    ):
+        unfilled += [(day, reason) for day, _ in getattr(strategy.broker, name, ())]
+    return sorted(unfilled)
 
 
 def list_trade_results(strategy: Strategy) -> list[tuple[float, float, float]]:
