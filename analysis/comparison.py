@@ -93,7 +93,7 @@ def compare_accounts(
     unit_hint = Message(t": raise {Parameter('cash')}, or {hint}")
     for problem in _list_problems(name, account, timeline, unit_hint):
         issue_warning(OrderWarning(problem))
-    _warn_of_untraded_symbols(name, finished)
+    _warn_of_untraded_symbols(name, finished, timeline.scored_days[0])
     messages = [warning.message for warning in issued]
     for label, other in list(accounts.items())[1:]:
         messages += _list_problems(
@@ -135,10 +135,11 @@ def _list_problems(
         yield Message(f"{subject} is insolvent from {time}")
 
 
-def _warn_of_untraded_symbols(name: str, finished: Strategy) -> None:
+def _warn_of_untraded_symbols(name: str, finished: Strategy, first_day: float) -> None:
     """An index or a signal that is passed among the prices counts as a symbol to hold."""
     traded = {id(get_source_feed(order.data)) for order in list_orders(finished)}
-    feeds = [x for x in list_symbol_feeds(finished) if id(x) not in traded and len(x)]
+    held = (x for x in list_symbol_feeds(finished) if len(x) and x.datetime[0] > first_day)
+    feeds = [feed for feed in held if id(feed) not in traded]
     if traded and feeds:
         symbols = shorten(", ".join(map(get_symbol, feeds)), 80, placeholder=" ...")
         issue_warning(

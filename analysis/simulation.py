@@ -59,7 +59,7 @@ class Simulator:
         for name, rate in {"commission": self.commission, "slippage": self.slippage}.items():
             if not 0 <= check_number(name, rate) < MAX_COST_RATE:
                 raise ParameterError(
-                    t"{Parameter(name)} is a fraction below {MAX_COST_RATE} (0.001 is 0.1%), "
+                    t"{Parameter(name)} must be a fraction below {MAX_COST_RATE} (0.001 is 0.1%), "
                     t"got {rate:g}"
                 )
         if not (self.setup is None or callable(self.setup)):

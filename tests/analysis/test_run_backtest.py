@@ -35,7 +35,8 @@ class BuyOnce(bt.Strategy):
     params = (("size", 100),)
 
     def nextstart(self):
-        self.order_target_size(target=self.p.size)
+        for feed in self.datas:
+            self.order_target_size(feed, self.p.size)
 
 
 def run_stock_cerebro(strategy, *frames, **params):
@@ -185,7 +186,7 @@ def test_times_finer_than_a_millisecond_are_kept(zone):
     bars = generate_bars(60, freq="250us", start="2020-01-06 09:00").tz_localize(zone)
     result = run_backtest(BuyOnce, {"a": bars[::2], "b": bars[1::2]}, start=bars.index[22])
     assert result.equity.index.tolist() == bars.index[22:].tolist()
-    assert result.orders["fill_time"].tolist() == [bars.index[24]]
+    assert result.orders["fill_time"].tolist() == list(bars.index[[24, 23]])
 
 
 class Eager(Crossover):
@@ -548,7 +549,7 @@ def test_progress_rises_over_all_runs():
         ({"params": {"period": 120}}, DataError, "needs at least 121 bars"),
         ({"cash": 0}, ParameterError, "cash must be above zero"),
         ({"commission": 1}, ParameterError, "0.001 is 0.1%"),
-        ({"slippage": -0.1}, ParameterError, "slippage is a fraction"),
+        ({"slippage": -0.1}, ParameterError, "slippage must be a fraction"),
         ({"setup": "costs.py"}, TypeError, "setup must be a function"),
         ({"setup": lambda x: x.addstrategy(BuyOnce)}, ParameterError, "must not add a strategy"),
         ({"setup": lambda x: x.setbroker(bt.BrokerBase())}, ParameterError, "not replace it"),

@@ -246,6 +246,7 @@ def test_large_integer_keeps_its_precision():
     assert run_sweep(Seeded, BARS, {"seed": seeds}, n_jobs=1)["seed"].tolist() == seeds
 
 
+@pytest.mark.filterwarnings("ignore:Early never traded")
 def test_point_that_trades_before_a_listing_is_scored_as_its_backtest():
     class Early(Crossover):
         prenext = Crossover.next
