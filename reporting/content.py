@@ -9,7 +9,7 @@ from btpinball.core.errors import Message, Parameter, ParameterError
 from btpinball.core.times import locate_date_range
 from btpinball.reporting.downsampling import select_bars
 from btpinball.reporting.formatting import describe_period, sanitize_text
-from btpinball.reporting.model import Block, Finding, Report, Section, Table, Timeline, map_text
+from btpinball.reporting.model import Block, Finding, Report, Section, Table, map_text
 
 MAX_FIGURE_ROW_COUNT = 40  # Of a table's rows, and of a section's blocks.
 
@@ -64,17 +64,17 @@ def _limit_table(table: Table, output: Output) -> Table:
 
 def _limit_timeline(content: Report) -> None:
     """Keep the timeline's bars from `content.start` to `content.end`, and state that range."""
-    timeline = next((x for x in content.list_blocks() if isinstance(x, Timeline)), None)
-    if timeline is not None and isinstance(timeline.times, pd.DatetimeIndex):
-        bars = locate_date_range(timeline.times, content.start, content.end)
-    elif content.start is not None or content.end is not None:
+    timeline = content.find_timeline()
+    has_dates = timeline is not None and isinstance(timeline.times, pd.DatetimeIndex)
+    if not has_dates and (content.start, content.end) != (None, None):
         raise ParameterError(
             t"this result has no dates to select with {Parameter('start')} or {Parameter('end')}"
         )
-    elif timeline is None:
+    if timeline is None:
         return
-    else:
-        bars = slice(0, len(timeline.times))
+    bars = slice(0, len(timeline.times))
+    if has_dates:
+        bars = locate_date_range(pd.DatetimeIndex(timeline.times), content.start, content.end)
     if content.start is None and timeline.default_start < bars.stop:
         bars = slice(timeline.default_start, bars.stop)
     if (bars.start, bars.stop) != (timeline.default_start, len(timeline.times)):

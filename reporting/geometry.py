@@ -1,11 +1,10 @@
 """Coordinates and sizes that the figure and the page both derive from the model."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from btpinball.core.arrays import FloatArray
 from btpinball.reporting.downsampling import compute_step
+from btpinball.reporting.formatting import format_numbers, format_percents, truncate_text
 from btpinball.reporting.model import (
     Band,
     Candles,
@@ -20,28 +19,13 @@ from btpinball.reporting.model import (
 )
 
 MAX_CANDLE_COUNT = 260  # With more bars in view, prices are a line.
+MAX_PROMINENT_MARKER_COUNT = 250  # More markers in view are small, and lie below the lines.
 MAX_CATEGORY_LENGTH = 24
 MAX_DOT_PLOT_PIXELS = 900
 CATEGORY_LABEL_PIXELS = 16
 SERIES_SHAPES = ("circle", "square", "diamond", "plus")
 AXIS_MARGIN = 0.06  # A fraction of the range of values, at each end.
 CONSTANT_MARGIN = 0.01  # A fraction of the value, where all values are equal.
-
-
-class MarkerStyle(NamedTuple):
-    """How markers are drawn when `min_count` or more are in view."""
-
-    min_count: int
-    size: int  # In pixels.
-    is_prominent: bool  # Outlined and above the lines. Many such markers would hide the lines.
-
-
-MARKER_STYLES = (
-    MarkerStyle(1_000, 5, is_prominent=False),
-    MarkerStyle(300, 7, is_prominent=False),
-    MarkerStyle(80, 9, is_prominent=True),
-    MarkerStyle(0, 11, is_prominent=True),
-)
 
 
 def get_scaled_fields(layer: Layer) -> tuple[str, ...]:
@@ -96,10 +80,6 @@ def has_date_labels(timeline: Timeline, index: int) -> bool:
     return len(groups) == 1 or groups[1] not in ("", groups[0])
 
 
-def get_marker_style(marker_count: int) -> MarkerStyle:
-    return next(style for style in MARKER_STYLES if marker_count >= style.min_count)
-
-
 def get_series_shape(index: int) -> str:
     return SERIES_SHAPES[index % len(SERIES_SHAPES)]
 
@@ -114,26 +94,32 @@ def compute_series_height(plot: DotPlot) -> float:
     return 0.76 / len(plot.series)
 
 
-def compute_dot_positions(plot: DotPlot, index: int) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return x and y of series `index`, and -1 or 1 where x was clipped to an axis limit."""
-    low, high = compute_dot_limits(plot)
-    values, inset = plot.series[index].values, (high - low) * 0.015
-    overflow = (values > high).astype(float) - (values < low)
+def compute_series_offset(plot: DotPlot, index: int) -> float:
+    """Return the distance of series `index` from the middle of a row. Only ranges need one."""
     offset = (index - (len(plot.series) - 1) / 2) * compute_series_height(plot)
-    offset *= bool(plot.range_label)  # Dots without ranges share their category's line.
-    x = np.where(overflow != 0, np.clip(values, low + inset, high - inset), values)
-    return x, np.arange(len(values), dtype=np.float64) + offset, overflow
+    return offset if plot.range_label else 0
 
 
 def compute_dot_plot_height(plot: DotPlot) -> int:
     """Return the height in pixels. Many categories make the rows thinner, and none is dropped."""
-    return min(len(plot.categories) * (12 + 8 * len(plot.series)), MAX_DOT_PLOT_PIXELS) + 10
+    return min(len(plot.categories) * (12 + 8 * len(plot.series)), MAX_DOT_PLOT_PIXELS)
 
 
-def list_labelled_categories(plot: DotPlot) -> range:
-    """Return the indexes of the categories whose labels fit."""
-    count = len(plot.categories)
-    return range(0, count, compute_step(count, MAX_DOT_PLOT_PIXELS // CATEGORY_LABEL_PIXELS))
+def list_category_labels(plot: DotPlot) -> list[str]:
+    """Return each category's label, or an empty string where the rows are too thin for all."""
+    step = compute_step(len(plot.categories), MAX_DOT_PLOT_PIXELS // CATEGORY_LABEL_PIXELS)
+    labels = [truncate_text(name, MAX_CATEGORY_LENGTH) for name in plot.categories]
+    return ["" if index % step else label for index, label in enumerate(labels)]
+
+
+def compute_dot_ticks(plot: DotPlot) -> dict[float, str]:
+    """Return the labels of at most six round values on the x axis."""
+    low, high = compute_dot_limits(plot)
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10((high - low) / 5.5))
+    step = steps[steps.searchsorted((high - low) / 5.5)]
+    ticks = (step * np.arange(np.ceil(low / step), np.floor(high / step) + 1)).tolist()
+    labels = format_percents(ticks, 6) if plot.is_percent else format_numbers(ticks)
+    return dict(zip(ticks, labels, strict=True))
 
 
 def has_cell_labels(heat_map: HeatMap) -> bool:

@@ -54,7 +54,7 @@ class Markers:
     label: str
     values: FloatArray
     color: str
-    style: Literal["up", "down"]
+    style: str  # "up" or "down", the direction of a triangle.
 
 
 @dataclass
@@ -188,15 +188,6 @@ class Finding:
     subject: str = ""
 
 
-@dataclass
-class Statistic:
-    """A number from a table or a finding, which a page repeats in large type."""
-
-    label: str
-    value: str
-    detail: str
-
-
 type Graphic = Timeline | DotPlot | HeatMap
 type Block = Graphic | Table | Finding
 
@@ -223,7 +214,6 @@ class Report:
     settings: list[str]  # The period, the costs and the parameters.
     findings: list[Finding]  # The summary and the problems, which lead every output.
     sections: list[Section]
-    statistics: list[Statistic] = field(default_factory=list)
     loss_definition: str = (
         "“The loss” is the quantile (pinball) loss: how far prices missed a forecast, by default "
         "how far each close was from its open, so it measures turbulence and is not money lost."
@@ -235,6 +225,9 @@ class Report:
 
     def list_blocks(self) -> list[Block]:
         return [block for section in self.sections for block in section.blocks]
+
+    def find_timeline(self) -> Timeline | None:
+        return next((x for x in self.list_blocks() if isinstance(x, Timeline)), None)
 
 
 def map_text[T](node: T, function: Callable[[str | Message], str]) -> T:

@@ -9,11 +9,12 @@ import pandas as pd
 from btpinball.analysis.backtest import analyze_backtest
 from btpinball.analysis.results import BacktestResult, TradingResult, WalkForwardResult
 from btpinball.analysis.significance import CONTROL_LABEL
-from btpinball.core.errors import BtpinballWarning, DataError, Message
+from btpinball.core.errors import BtpinballWarning, DataError
+from btpinball.engine.adapter.introspection import get_feed_name
 from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.recording import get_equity, get_trades
 from btpinball.reporting.builders.panels import build_drawdown_panel, build_equity_panel
-from btpinball.reporting.builders.strategy import build_strategy_timeline
+from btpinball.reporting.builders.strategy import StrategyChart
 from btpinball.reporting.builders.tables import (
     MAX_ROW_COUNT,
     ColumnFormat,
@@ -50,21 +51,11 @@ from btpinball.reporting.model import (
     Report,
     Section,
     Shading,
-    Statistic,
     Table,
     Timeline,
 )
 from btpinball.reporting.palette import BLUE, GRAY, ORANGE
-from btpinball.reporting.snapshot import take_snapshot
 
-HEADLINE_METRICS = (
-    "total_return",
-    "annual_return",
-    "max_drawdown",
-    "sharpe_ratio",
-    "exposure",
-    "trade_count",
-)
 TRADE_FORMATS: ColumnFormats = {
     "trade": ColumnFormat("trade", ",.0f"),
     "symbol": ColumnFormat("symbol"),
@@ -95,26 +86,26 @@ def build_strategy_report(strategy: Strategy) -> Report:
         with warnings.catch_warnings(action="ignore", category=BtpinballWarning):
             return build_backtest_report(analyze_backtest(strategy), shows_warmup=True)
     except DataError as error:
-        finding = Finding(Message(error.message), "neutral", "No metrics")
-    snapshot, equity = take_snapshot(strategy), get_equity(strategy)
-    panels = [] if equity is None else [build_equity_panel(snapshot.times, equity.to_frame())]
+        finding = Finding(error.message, "neutral", "No metrics")
+    chart, equity = StrategyChart(strategy), get_equity(strategy)
+    panels = [] if equity is None else [build_equity_panel(chart.times, equity.to_frame())]
     return Report(
-        describe_run(type(strategy).__name__, [feed.name for feed in snapshot.feeds if feed.name]),
-        [describe_period(snapshot.times)],
+        describe_run(type(strategy).__name__, [*filter(None, map(get_feed_name, strategy.datas))]),
+        [describe_period(chart.times)],
         [finding],
         [
-            Section("", build_graphics=lambda: [build_strategy_timeline(snapshot, panels)]),
-            _build_trade_section(get_trades(strategy), snapshot.times[-1]),
+            Section("", build_graphics=lambda: [chart.build_timeline(panels)]),
+            _build_trade_section(get_trades(strategy), chart.times[-1]),
         ],
     )
 
 
 def build_backtest_report(result: BacktestResult, *, shows_warmup: bool = False) -> Report:
     def build_timeline() -> list[Timeline]:
-        snapshot = take_snapshot(result.strategy)
-        timeline = build_strategy_timeline(snapshot, _build_account_panels(result, snapshot.times))
+        chart = StrategyChart(result.strategy)
+        timeline = chart.build_timeline(_build_account_panels(result, chart.times))
         if not shows_warmup:
-            timeline.default_start = int(snapshot.times.searchsorted(result.equity.index[0]))
+            timeline.default_start = int(chart.times.searchsorted(result.equity.index[0]))
         return [timeline]
 
     captions = []
@@ -123,12 +114,9 @@ def build_backtest_report(result: BacktestResult, *, shows_warmup: bool = False)
     if "breach_share" in result.comparison:
         budget = format_number(100 * result.strategy.loss_budget)
         captions.append(f"Breached is the share of bars that lost over {budget}% of the equity.")
-    return _build_trading_report(
-        result,
-        describe_run(result.strategy_name, result.symbols),
-        [format_params(result.params)],
-        [Section("", build_graphics=build_timeline), _build_comparison_section(result, captions)],
-    )
+    title = describe_run(result.strategy_name, result.symbols)
+    sections = [Section("", build_graphics=build_timeline)]
+    return _build_trading_report(result, title, [format_params(result.params)], captions, sections)
 
 
 def build_walk_forward_report(result: WalkForwardResult) -> Report:
@@ -152,23 +140,17 @@ def build_walk_forward_report(result: WalkForwardResult) -> Report:
         f"In sample is {format_params(result.in_sample_params)}, chosen with hindsight on the "
         "same bars."
     ]
-    report = _build_trading_report(
-        result,
-        f"Walk-forward test of {describe_run(result.strategy_name, result.symbols)}",
-        settings,
-        [
-            Section("", build_graphics=build_timeline),
-            _build_comparison_section(result, captions),
-            _build_fold_section(result),
-        ],
-    )
-    for statistic in report.statistics:
-        statistic.detail = f"out of sample, against {statistic.detail}"
-    return report
+    title = f"Walk-forward test of {describe_run(result.strategy_name, result.symbols)}"
+    sections = [Section("", build_graphics=build_timeline), _build_fold_section(result)]
+    return _build_trading_report(result, title, settings, captions, sections)
 
 
 def _build_trading_report(
-    result: TradingResult, title: str, settings: list[str], sections: list[Section]
+    result: TradingResult,
+    title: str,
+    settings: list[str],
+    captions: list[str],
+    sections: list[Section],
 ) -> Report:
     times, costs = result.equity.index, format_value(result.metrics["costs"], ",.2f")
     return Report(
@@ -180,20 +162,13 @@ def _build_trading_report(
         ],
         build_findings(result.summary, result.warnings),
         [
+            _build_comparison_section(result, captions),
             *sections,
             _build_order_section(result.open_orders),
             Section("Monthly returns", build_details=lambda: _build_monthly_heat_map(result)),
             _build_trade_section(result.trades, times[-1]),
         ],
-        [_build_statistic(result.comparison, name) for name in HEADLINE_METRICS],
     )
-
-
-def _build_statistic(comparison: pd.DataFrame, name: str) -> Statistic:
-    """Return a metric of the first run, beside that of the last, which is buy-and-hold."""
-    [column] = build_table(comparison, {name: METRIC_FORMATS[name]}).columns
-    detail = f"{column.cells[-1].text} for {comparison.index[-1]}"
-    return Statistic(column.name, column.cells[0].text, detail)
 
 
 def _build_account_panels(result: TradingResult, times: pd.Index) -> list[Panel]:
@@ -209,7 +184,7 @@ def _build_comparison_section(result: TradingResult, captions: list[str]) -> Sec
         "unlikely cause of the difference."
     )
     table = build_table(runs, formats, " ".join([*captions, p_caption]))
-    return Section("Comparison", "Every run has the same bars, cash and cost model.", [table])
+    return Section("", blocks=[table])
 
 
 def _build_order_section(orders: pd.DataFrame) -> Section:

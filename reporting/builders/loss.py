@@ -7,14 +7,7 @@ import pandas as pd
 
 from btpinball.analysis.loss import LossAnalysis
 from btpinball.core.columns import PRICE_COLUMNS
-from btpinball.reporting.builders.panels import (
-    add_high_rank_shading,
-    build_contribution_values,
-    build_loss_panel,
-    build_price_panel,
-    build_rank_band,
-    build_rank_panel,
-)
+from btpinball.reporting.builders import panels
 from btpinball.reporting.builders.tables import ColumnFormat, ColumnFormats, build_table, link_rows
 from btpinball.reporting.formatting import (
     describe_period,
@@ -74,24 +67,25 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
 
 def _build_timeline(analysis: LossAnalysis) -> Timeline:
     unit = "price" if analysis.actual in PRICE_COLUMNS else analysis.actual
-    price = build_price_panel(unit, analysis.bars, analysis.actual)
+    price = panels.build_price_panel(unit, analysis.bars, analysis.actual)
     if analysis.predicted != "open":
         predicted = analysis.bars[analysis.predicted].to_numpy(float)
         price.layers.append(Curve(analysis.predicted, predicted, GREEN))
-    loss, rank = build_loss_panel(analysis.relative, unit), build_rank_panel()
+    loss, rank = panels.build_loss_panel(analysis.relative, unit), panels.build_rank_panel()
     ranked_loss = "relative loss" if analysis.is_rank_relative else f"loss in {unit} units"
     for quantile, color in zip(analysis.losses, cycle(LOSS_COLORS), strict=False):
         label = f"QuantileLoss ({analysis.length}, {quantile:g})"
         loss.layers.append(Curve(label, analysis.losses[quantile].to_numpy(), color))
         label = f"rank of the {ranked_loss} at {quantile:g}"
         rank.layers.append(Curve(label, analysis.ranks[quantile].to_numpy(), color))
-    add_high_rank_shading(price, rank, analysis.ranks.iloc[:, 0].to_numpy())
-    band = build_rank_band(list(analysis.band.to_numpy().T))
+    panels.add_high_rank_shading(price, rank, analysis.ranks.iloc[:, 0].to_numpy())
+    band = panels.build_rank_band(list(analysis.band.to_numpy().T))
     if len(analysis.losses.columns) > 1:
         for layer in (band, price.layers[-1]):
             layer.label += f" (at {analysis.losses.columns[0]:g})"
     bar_losses, shares = analysis.bar_losses[["loss", "share"]].to_numpy().T
-    loss.layers += [band, *build_contribution_values(bar_losses, shares, analysis.relative)]
+    loss.layers.append(band)
+    panels.add_contributions(loss, bar_losses, shares)
     price.group = loss.group = rank.group = analysis.name
     return Timeline(analysis.bars.index, [price, loss, rank])
 

@@ -55,11 +55,9 @@ def add_high_rank_shading(price_panel: Panel, rank_panel: Panel, ranks: FloatArr
     rank_panel.layers.append(Shading("", is_high, ORANGE))
 
 
-def build_contribution_values(
-    bar_losses: FloatArray, shares: FloatArray, is_relative: bool
-) -> list[Layer]:
-    return [
-        HoverValues("this bar's own loss", bar_losses, is_relative),
+def add_contributions(loss_panel: Panel, bar_losses: FloatArray, shares: FloatArray) -> None:
+    loss_panel.layers += [
+        HoverValues("this bar's own loss", bar_losses, loss_panel.is_percent),
         HoverValues("its share of the window's loss", shares, is_percent=True),
     ]
 

@@ -223,7 +223,7 @@ def _build_segment_section(result: EvaluationResult) -> Section:
     section = Section(
         f"Coverage by {key}",
         "A forecast can be right on average, and wrong in each part. A dot outside its gray range "
-        "is off target. A hollow arrow is a dot beyond the axis.",
+        "is off target. An arrow is a dot beyond the axis.",
         build_graphics=partial(build_segment_plots, result, key),
     )
     if not result.by:

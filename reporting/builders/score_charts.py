@@ -25,7 +25,8 @@ from btpinball.reporting.palette import (
 
 MAX_MODEL_COUNT = len(SERIES_COLORS)
 MAX_FORECAST_PANELS = 3
-MAX_UNORDERED_SEGMENTS = 16
+WORST_SEGMENT_COUNT = 16
+MAX_ORDERED_SEGMENT_COUNT = 400
 MIN_SCALING_BARS = 100  # A smaller segment's coverage is too noisy to set the axis limits.
 CHANCE_LABEL = "range of chance"
 
@@ -71,11 +72,12 @@ def build_calibration_plot(result: EvaluationResult) -> DotPlot:
 def build_segment_plots(result: EvaluationResult, key: str) -> list[DotPlot]:
     """Return a plot of the coverage by `key` for the lowest and for the highest quantile."""
     coverage, plots = result.compute_coverage_by_segment(), []
+    max_count = MAX_ORDERED_SEGMENT_COUNT if result.has_ordered_segments else WORST_SEGMENT_COUNT
     for quantile in _select_outer_quantiles(coverage.index.get_level_values("quantile")):
         scores = pd.DataFrame(coverage.xs(quantile, level="quantile"))
         segments, title = scores.index.unique("segment"), f"quantile {quantile:g}, by {key}"
-        if not result.has_ordered_segments and len(segments) > MAX_UNORDERED_SEGMENTS:
-            title += f": the worst {MAX_UNORDERED_SEGMENTS} of {len(segments):,}"
+        if len(segments) > max_count:
+            title += f": the worst {WORST_SEGMENT_COUNT} of {len(segments):,}"
             segments = _select_worst_segments(scores, quantile)
         scores = scores[scores.index.isin(segments, level="segment")]
         is_large = scores["bars"] >= min(MIN_SCALING_BARS, scores["bars"].max() / 4)
@@ -174,7 +176,7 @@ def _select_worst_segments(scores: pd.DataFrame, quantile: float) -> pd.Index:
     """Return the segments that are furthest from `quantile` for their size, in their own order."""
     distances: pd.Series[float] = (scores["coverage"] - quantile).abs() * np.sqrt(scores["bars"])
     distances = distances.groupby("segment", sort=False).max()
-    is_selected = distances.rank(ascending=False, method="first") <= MAX_UNORDERED_SEGMENTS
+    is_selected = distances.rank(ascending=False, method="first") <= WORST_SEGMENT_COUNT
     return distances.index.take(np.flatnonzero(is_selected))
 
 

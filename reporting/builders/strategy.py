@@ -1,133 +1,215 @@
-"""The chart of a finished strategy: each feed with its fills and indicators."""
+"""The chart of a finished strategy: each feed with its fills and indicators, on one time axis."""
 
+import warnings
 from collections.abc import Iterator
 from itertools import cycle
 
-from btpinball.core.errors import DataError
+import backtrader as bt
+import numpy as np
+import pandas as pd
+
+from btpinball.core.alignment import join_as_of
+from btpinball.core.arrays import FloatArray
+from btpinball.core.columns import PRICE_COLUMNS
+from btpinball.core.errors import DataError, DataWarning, Parameter, ParameterError
 from btpinball.data.prices import DEFAULT_SYMBOL
-from btpinball.reporting.builders.panels import (
-    add_high_rank_shading,
-    build_contribution_values,
-    build_loss_panel,
-    build_price_panel,
-    build_rank_band,
-    build_rank_panel,
-    scatter_values,
-)
-from btpinball.reporting.model import (
-    Band,
-    Candles,
-    Curve,
-    Markers,
-    Panel,
-    Shading,
-    Timeline,
-)
-from btpinball.reporting.palette import (
-    BLUE,
-    GRAY,
-    GREEN,
-    ORANGE,
-    PURPLE,
-    SERIES_COLORS,
-    SKY_BLUE,
-    VERMILION,
-    convert_to_hex_color,
-)
-from btpinball.reporting.snapshot import FeedSnapshot, IndicatorSnapshot, StrategySnapshot
+from btpinball.engine.adapter.inputs import copy_values, get_feed
+from btpinball.engine.adapter.introspection import get_feed_name, get_line_style, get_owner
+from btpinball.engine.adapter.study import Study
+from btpinball.engine.feed.aliases import Feed, Indicator, Line, Strategy
+from btpinball.engine.feed.sources import get_symbol
+from btpinball.engine.feed_times import convert_to_feed_times
+from btpinball.engine.recording import get_orders
+from btpinball.indicators.coverage import Coverage
+from btpinball.indicators.forecast_study import ForecastStudy
+from btpinball.indicators.history_study import HistoryStudy
+from btpinball.indicators.loss_rank import LossRank
+from btpinball.indicators.quantile_loss import QuantileLoss
+from btpinball.reporting import palette
+from btpinball.reporting.builders import panels, plot_settings
+from btpinball.reporting.model import Band, Candles, Curve, Markers, Panel, Shading, Timeline
+from btpinball.scoring.bands import RollingQuantiles
+from btpinball.scoring.loss import RollingLoss
+from btpinball.scoring.rank import RANK_GUIDES
 
 MAX_FULL_HEIGHT_FEEDS = 3
 MAX_FILLS_PER_BAR = 4  # Of buys, and of sells.
+BAND_LINE_NAMES = ("lower", "median", "upper")
 # Buys and sells have the other two colors.
-PRICE_OVERLAY_COLORS = (PURPLE, GREEN, SKY_BLUE, ORANGE)
+PRICE_OVERLAY_COLORS = (palette.PURPLE, palette.GREEN, palette.SKY_BLUE, palette.ORANGE)
 
 
-def build_strategy_timeline(snapshot: StrategySnapshot, account_panels: list[Panel]) -> Timeline:
-    """Return each feed's panels and `account_panels`, which come first among many feeds."""
-    has_many_feeds = len(snapshot.feeds) > MAX_FULL_HEIGHT_FEEDS
-    panels = []
-    for feed in snapshot.feeds:
-        for panel in _build_panels_of_feed(feed, has_other_feeds=len(snapshot.feeds) > 1):
-            panel.group = "" if feed.name == DEFAULT_SYMBOL else feed.name
-            if has_many_feeds:
-                panel.height = min(panel.height, 1.2)
-            panels.append(panel)
-    if not panels and not account_panels:
-        raise DataError("there is nothing to draw: every feed has plot=False")
-    panels = account_panels[::-1] + panels if has_many_feeds else panels + account_panels
-    return Timeline(snapshot.times, panels)
+class StrategyChart:
+    """The panels of a strategy's feeds and plotted indicators. `times` has every feed's bars."""
 
+    def __init__(self, strategy: Strategy) -> None:
+        if strategy.cerebro.p.exactbars > 0:
+            raise ParameterError(
+                t"{Parameter('exactbars', 1)} keeps no bars to draw: run with exactbars=0 or -1"
+            )
+        if not any(map(len, strategy.datas)):
+            raise DataError("there is nothing to draw: the strategy's feeds gave no bars")
+        self.feeds: list[Feed] = strategy.datas
+        self.feed_days = {id(feed): copy_values(feed.datetime)[: len(feed)] for feed in self.feeds}
+        self.days = np.unique(np.concatenate(list(self.feed_days.values())))
+        self.times = convert_to_feed_times(self.days, strategy.data)
+        self.colors: dict[int, Iterator[str]] = {}  # The unused colors, by the id of a panel.
+        # The panel that shows each feed and each indicator, by `_get_key`.
+        self.hosts: dict[object, Panel] = {id(x): self._build_price_panel(x) for x in self.feeds}
+        self.panels_by_feed = {id(feed): [self.hosts[id(feed)]] for feed in self.feeds}
+        indicators = list(filter(plot_settings.is_plotted, strategy.getindicators()))
+        for indicator in indicators:
+            self._add_indicator(indicator)
+        orders = get_orders(strategy).dropna(subset="fill_time")
+        for feed in self.feeds:
+            self._add_fills(self.hosts[id(feed)], orders[orders["symbol"] == get_symbol(feed)])
+        for rank in (indicator for indicator in indicators if isinstance(indicator, LossRank)):
+            self._add_rank_context(rank)
 
-def _build_panels_of_feed(feed: FeedSnapshot, *, has_other_feeds: bool) -> list[Panel]:
-    price = build_price_panel(
-        "price" if feed.name in ("", DEFAULT_SYMBOL) else feed.name, feed.bars
-    )
-    match price.layers[0]:  # The line of closes must cross the other feeds' bars.
-        case Candles() as candles:
-            candles.is_connected = has_other_feeds
-        case Curve() as line if has_other_feeds:
-            line.values = feed.bars["close"].ffill(limit_area="inside").to_numpy()
-    colors = cycle(PRICE_OVERLAY_COLORS)
-    for overlay in feed.overlays:
-        _add_indicator(price, overlay, colors)
-    price.layers += _build_fill_markers(feed)
-    panels = [price]
-    for indicator in feed.indicators:
-        panel = _build_indicator_panel(indicator)
-        if has_other_feeds:
-            panel.title = f"{feed.name}: {panel.title}"
-        is_shaded = any(isinstance(layer, Shading) for layer in price.layers)
-        if indicator.ranked_loss is not None and indicator.lines and not is_shaded:
-            add_high_rank_shading(price, panel, indicator.lines[0].values)
-        panels.insert(0 if indicator.is_above_price else len(panels), panel)
-    return panels
+    def build_timeline(self, account_panels: list[Panel]) -> Timeline:
+        """Return each feed's panels and `account_panels`, which come first among many feeds."""
+        plotted_feeds = [feed for feed in self.feeds if feed.plotinfo.plot]
+        feed_panels = [panel for x in plotted_feeds for panel in self.panels_by_feed[id(x)]]
+        if not feed_panels and not account_panels:
+            raise DataError("there is nothing to draw: every feed has plot=False")
+        if len(plotted_feeds) <= MAX_FULL_HEIGHT_FEEDS:
+            return Timeline(self.times, feed_panels + account_panels)
+        for panel in feed_panels:
+            panel.height = min(panel.height, 1.2)
+        return Timeline(self.times, account_panels[::-1] + feed_panels)
 
+    def _build_price_panel(self, feed: Feed) -> Panel:
+        days, has_other_feeds = self.feed_days[id(feed)], len(self.feeds) > 1
+        name = get_symbol(feed) if has_other_feeds else get_feed_name(feed)
+        name = "" if name == DEFAULT_SYMBOL else name
+        prices = np.full((len(PRICE_COLUMNS), len(self.days)), np.nan)
+        prices[:, self.days.searchsorted(days)] = [
+            copy_values(getattr(feed, column))[: len(days)] for column in PRICE_COLUMNS
+        ]
+        bars = pd.DataFrame(prices.T, columns=list(PRICE_COLUMNS), copy=False)
+        panel = panels.build_price_panel(name or "price", bars)
+        panel.group, self.colors[id(panel)] = name, cycle(PRICE_OVERLAY_COLORS)
+        match panel.layers[0]:  # The line of closes must cross the other feeds' bars.
+            case Candles() as candles:
+                candles.is_connected = has_other_feeds
+            case Curve() as line if has_other_feeds:
+                line.values = bars["close"].ffill(limit_area="inside").to_numpy()
+        return panel
 
-def _build_fill_markers(feed: FeedSnapshot) -> Iterator[Markers]:
-    """Yield a layer for each bar's first buy, one for its second, and so on; likewise for sells."""
-    for is_buy, fills in reversed(list(feed.fills.groupby(feed.fills["size"] > 0))):
-        for ordinal, rows in fills.groupby(fills.groupby("index").cumcount()):
-            if ordinal in range(MAX_FILLS_PER_BAR):
-                prices = scatter_values(rows["price"], rows["index"], len(feed.bars))
-                yield (
-                    Markers("buy", prices, BLUE, "up")
-                    if is_buy
-                    else Markers("sell", prices, VERMILION, "down")
-                )
+    def _add_fills(self, panel: Panel, orders: pd.DataFrame) -> None:
+        """Add a layer for each bar's first buy, one for its second, and so on; then the sells."""
+        for side, color, style, fills in (
+            ("buy", palette.BLUE, "up", orders[orders["fill_size"] > 0]),
+            ("sell", palette.VERMILION, "down", orders[orders["fill_size"] < 0]),
+        ):
+            indexes = self.times.searchsorted(fills["fill_time"]).clip(max=len(self.times) - 1)
+            ordinals = fills.groupby(indexes).cumcount().to_numpy()
+            for is_selected in (ordinals == x for x in np.unique(ordinals)[:MAX_FILLS_PER_BAR]):
+                prices = fills["fill_price"][is_selected]
+                values = panels.scatter_values(prices, indexes[is_selected], len(self.times))
+                panel.layers.append(Markers(side, values, color, style))
 
-
-def _build_indicator_panel(indicator: IndicatorSnapshot) -> Panel:
-    match indicator.scale:
-        case "rank":
-            panel = build_rank_panel()
-        case "loss" | "relative loss":
-            panel = build_loss_panel(indicator.scale == "relative loss")
-            panel.guides = indicator.guides
-        case "coverage":
-            panel = Panel("coverage", guides=indicator.guides, is_percent=True)
-        case "other":
-            panel = Panel(indicator.label.partition(" (")[0], guides=indicator.guides)
-    colors = cycle(SERIES_COLORS)
-    for item in [indicator, *indicator.overlays]:
-        _add_indicator(panel, item, colors)
-    if indicator.rank_band and not any(isinstance(layer, Band) for layer in panel.layers):
-        panel.layers.append(build_rank_band(indicator.rank_band))
-    if indicator.bar_losses is not None and indicator.window_shares is not None:
-        panel.layers += build_contribution_values(
-            indicator.bar_losses, indicator.window_shares, panel.is_percent
+    def _add_indicator(self, indicator: Indicator) -> Panel:
+        """Add `indicator` if it is new, and return the panel that shows it."""
+        if (key := _get_key(indicator)) in self.hosts:
+            return self.hosts[key]
+        label, master = (
+            plot_settings.get_label(indicator),
+            plot_settings.find_plot_master(indicator),
         )
-    return panel
+        loss = plot_settings.find_input_loss(indicator) if isinstance(indicator, LossRank) else None
+        if loss is not None:
+            label += f" of {loss.plotlabel()}"
+            if plot_settings.is_plotted(loss):
+                self._add_indicator(loss)
+        is_indicator = isinstance(master, bt.Indicator)
+        host = self._add_indicator(master) if is_indicator else self.hosts.get(id(master))
+        panel = self.hosts[key] = host or self._add_panel(indicator, label)
+        self._add_lines(panel, indicator, label)
+        if host is None and isinstance(indicator, QuantileLoss):
+            self._add_contributions(panel, indicator)
+        is_study = isinstance(indicator, HistoryStudy | ForecastStudy)
+        if host is None and is_study and not isinstance(indicator, LossRank):
+            # Such a study means little without its input.
+            values = self._align_line(indicator.source_lines[-1])
+            panel.layers.append(Curve("input", values, next(self.colors[id(panel)])))
+        return panel
+
+    def _add_panel(self, indicator: Indicator, label: str) -> Panel:
+        if isinstance(indicator, QuantileLoss):
+            panel = panels.build_loss_panel(indicator.p.relative)
+        elif isinstance(indicator, LossRank):
+            panel = panels.build_rank_panel()
+        elif isinstance(indicator, Coverage):
+            panel = Panel("coverage", is_percent=True)
+        else:
+            panel = Panel(label.partition(" (")[0])
+        panel.guides = panel.guides or plot_settings.get_guides(indicator)
+        siblings = self.panels_by_feed[id(get_feed(indicator))]
+        panel.group, self.colors[id(panel)] = siblings[0].group, cycle(palette.SERIES_COLORS)
+        if len(self.feeds) > 1:
+            panel.title = f"{panel.group}: {panel.title}"
+        siblings.insert(0 if indicator.plotinfo.plotabove else len(siblings), panel)
+        return panel
+
+    def _add_lines(self, panel: Panel, indicator: Indicator, label: str) -> None:
+        """Add the indicator's lines. The first is labelled `label`, and the others by name."""
+        names, first_index, color = indicator.lines.getlinealiases(), 0, None
+        arrays = [self._align(copy_values(x), get_feed(indicator)) for x in indicator.lines]
+        if isinstance(indicator, Study) and names[:3] == BAND_LINE_NAMES:
+            panel.layers.append(Band(label, arrays[0], arrays[1], arrays[2], palette.GRAY))
+            label, first_index = "", 3
+        for index in range(first_index, len(names)):
+            if (style := get_line_style(indicator, index)).get("_plotskip"):
+                continue
+            if color is None or not style.get("_samecolor"):
+                color = palette.convert_to_hex_color(style.get("color"))
+                color = color or next(self.colors[id(panel)])
+            name, label = label or str(style.get("_name") or names[index]), ""
+            curve_style = plot_settings.get_curve_style(style)
+            panel.layers.append(Curve(name, arrays[index], color, curve_style))
+
+    def _add_rank_context(self, rank: LossRank) -> None:
+        """Shade the price where the rank is high, and draw the usual range around its loss."""
+        if (loss := plot_settings.find_input_loss(rank)) is None:
+            return
+        price_panel, loss_panel = self.hosts[id(get_feed(rank))], self.hosts.get(_get_key(loss))
+        if not any(isinstance(layer, Shading) for layer in price_panel.layers):
+            ranks = self._align_line(rank.lines[0])
+            panels.add_high_rank_shading(price_panel, self.hosts[id(rank)], ranks)
+        if loss_panel is not None and not any(isinstance(x, Band) for x in loss_panel.layers):
+            band = RollingQuantiles(rank.p.history, RANK_GUIDES).whole(copy_values(loss.line))
+            aligned_band = [self._align(values, get_feed(loss)) for values in band]
+            loss_panel.layers.append(panels.build_rank_band(aligned_band))
+
+    def _add_contributions(self, panel: Panel, loss: QuantileLoss) -> None:
+        """Add each bar's own loss, and its share of the window, to the tooltip."""
+        feed = get_feed(loss)
+        indexes = self.days.searchsorted(self.feed_days[id(feed)])
+        inputs = [self._align_line(line)[indexes] for line in loss.source_lines[:2]]
+        calculation = RollingLoss(1, loss.p.quantile, loss.p.relative, loss.p.missing)
+        with warnings.catch_warnings(action="ignore", category=DataWarning):  # The run issued it.
+            (losses,) = calculation.whole(*inputs)
+        with np.errstate(invalid="ignore", divide="ignore"):
+            shares = losses / pd.Series(losses).rolling(loss.p.length, 1).sum().to_numpy()
+        shares[np.isnan(self._align_line(loss.line)[indexes])] = np.nan
+        panels.add_contributions(panel, self._align(losses, feed), self._align(shares, feed))
+
+    def _align_line(self, line: Line | float) -> FloatArray:
+        if isinstance(line, float):
+            return np.full(len(self.days), line)
+        return self._align(copy_values(line), get_feed(line))
+
+    def _align(self, values: FloatArray, feed: Feed) -> FloatArray:
+        """Return the latest of `values`, which follow the bars of `feed`, at each time."""
+        days = self.feed_days[id(feed)]
+        # With exactbars=-1, an inner indicator keeps only its last values.
+        padding = np.full(max(len(days) - len(values), 0), np.nan)
+        return join_as_of(np.concatenate([padding, values]), days, self.days)
 
 
-def _add_indicator(panel: Panel, indicator: IndicatorSnapshot, colors: Iterator[str]) -> None:
-    label, color = indicator.label, GRAY
-    if indicator.ranked_loss is not None:
-        label += f" of {indicator.ranked_loss}"
-    if indicator.band is not None:
-        lower, median, upper = indicator.band
-        panel.layers.append(Band(label, lower, median, upper, GRAY))
-    for index, line in enumerate(indicator.lines):
-        if not (index and line.has_previous_color):
-            color = convert_to_hex_color(line.color) or next(colors)
-        is_first = not index and indicator.band is None
-        panel.layers.append(Curve(label if is_first else line.name, line.values, color, line.style))
+def _get_key(indicator: Indicator) -> object:
+    """Return a key that equal losses share: `LossBands()` and `LossRank()` each create one."""
+    if type(indicator) is QuantileLoss and isinstance(get_owner(indicator), HistoryStudy):
+        return indicator.plotlabel(), id(get_feed(indicator))
+    return id(indicator)

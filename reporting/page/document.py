@@ -1,30 +1,25 @@
 """A report as one HTML file that holds all its scripts, styles and data."""
 
+from functools import partial
 from importlib.resources import files
-from itertools import chain
+from math import isfinite
 from pathlib import Path
 
 import jinja2
 import numpy as np
 from markupsafe import Markup
-lazy from bokeh.document import Document
-lazy from bokeh.embed import components
-lazy from bokeh.resources import Resources
 
 from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import Message, Parameter
+from btpinball.reporting import geometry, palette
 from btpinball.reporting.content import select_content
 from btpinball.reporting.files import write_atomically
-from btpinball.reporting.formatting import format_value
-from btpinball.reporting.geometry import get_series_shape, has_cell_labels, list_legend_layers
+from btpinball.reporting.formatting import format_numbers, format_shares, format_value
 from btpinball.reporting.model import DotPlot, Report, Table, Timeline
-from btpinball.reporting.palette import STATUS_COLORS, compute_color_scale, compute_heat_map_colors
-lazy from btpinball.reporting.page.dot_plot import create_dot_plot
-lazy from btpinball.reporting.page.timeline import TimelineBuilder
+lazy from btpinball.reporting.page.timeline import EmbeddedTimeline
 
 SCRIPT_NAMES = ("tooltips.js", "timeline.js", "tables.js")
 SPARKLINE_SIZE = (120, 24)
-MAX_UNFILTERED_ROW_COUNT = 15
 MAX_UNWRAPPED_CELL_LENGTH = 24
 DOWNSAMPLING_ADVICE = Message(
     t"For every bar, write the page again with {Parameter('start')} and {Parameter('end')}."
@@ -43,72 +38,56 @@ def write_page(report: Report, path: Path) -> str:
 
 def render_page(report: Report) -> str:
     content = select_content(report, "page")
+    timeline, embedded = content.find_timeline(), None
+    if timeline is not None:
+        tables = [block for block in content.list_blocks() if isinstance(block, Table)]
+        links = [link for table in tables for link in _locate_rows(timeline, table) if link]
+        embedded = EmbeddedTimeline(timeline, [index for link in links for index in link[:2]])
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["type_name"] = lambda value: type(value).__name__
+    environment.tests["finite"] = isfinite
     return environment.from_string(_read_asset("page.html")).render(
         report=content,
-        plots=EmbeddedPlots(content),
+        embedded=embedded,
         style=Markup(_read_asset("page.css")),
         script=Markup("\n".join(map(_read_asset, SCRIPT_NAMES))),
         downsampling_advice=DOWNSAMPLING_ADVICE.render(report.format_parameter),
-        max_unfiltered_row_count=MAX_UNFILTERED_ROW_COUNT,
         max_unwrapped_cell_length=MAX_UNWRAPPED_CELL_LENGTH,
-        status_colors=STATUS_COLORS,
-        get_id=id,
-        compute_color_scale=compute_color_scale,
-        compute_heat_map_colors=compute_heat_map_colors,
+        geometry=geometry,
+        palette=palette,
         compute_sparkline_points=_compute_sparkline_points,
         count_table_characters=_count_table_characters,
+        describe_category=_describe_category,
         format_value=format_value,
-        get_series_shape=get_series_shape,
-        has_cell_labels=has_cell_labels,
-        list_legend_layers=list_legend_layers,
+        locate_rows=partial(_locate_rows, timeline),
     )
-
-
-class EmbeddedPlots:
-    """The Bokeh plots of a report: their scripts, and by the id of each block its HTML."""
-
-    def __init__(self, content: Report) -> None:
-        self.scripts = Markup()
-        self.containers: dict[int, list[Markup]] = {}
-        self.links: dict[int, list[RowLink | None]] = {}
-        self.stored_bar_count = 0
-        blocks = content.list_blocks()
-        if not any(isinstance(block, Timeline | DotPlot) for block in blocks):
-            return  # The page needs no Bokeh.
-        document = Document()
-        plots = {id(x): [create_dot_plot(x)] for x in blocks if isinstance(x, DotPlot)}
-        for timeline in (block for block in blocks if isinstance(block, Timeline)):
-            self.links = {id(x): _locate_rows(x, timeline) for x in blocks if isinstance(x, Table)}
-            links = filter(None, chain.from_iterable(self.links.values()))
-            builder = TimelineBuilder(timeline, [index for link in links for index in link[:2]])
-            builder.connect_document(document)
-            plots[id(timeline)], self.stored_bar_count = builder.plots, builder.stored_bar_count
-        with document.models.freeze():  # Otherwise each root makes Bokeh visit all earlier ones.
-            for plot in chain.from_iterable(plots.values()):
-                document.add_root(plot)
-        script, all_containers = components(document.roots)
-        library = Resources(mode="inline", components=["bokeh"], log_level="warn").render_js()
-        containers = map(Markup, all_containers)
-        self.scripts = Markup(library + script)
-        self.containers = {key: [next(containers) for _ in group] for key, group in plots.items()}
 
 
 def _read_asset(name: str) -> str:
     return files("btpinball.reporting.page").joinpath(name).read_text(encoding="utf-8")
 
 
-def _locate_rows(table: Table, timeline: Timeline) -> list[RowLink | None]:
+def _locate_rows(timeline: Timeline | None, table: Table) -> list[RowLink | None]:
     """Return each row's bars, or None for a row that lies outside of `timeline`."""
-    if (links := table.links) is None:
+    if (links := table.links) is None or timeline is None:
         return []
     firsts = timeline.times.searchsorted(links.start_times).tolist()
     lasts = (timeline.times.searchsorted(links.end_times, side="right") - 1).tolist()
     rows = zip(firsts, lasts, links.groups or [""] * len(firsts), strict=True)
     return [(first, last, group) if first <= last else None for first, last, group in rows]
+
+
+def _describe_category(plot: DotPlot, row: int) -> str:
+    """Return the tooltip of a dot plot's row: its category, then a line for each series."""
+    lines = [plot.categories[row]]
+    for series in plot.series:
+        values = [array[row] for array in (series.values, *(series.ranges or ()))]
+        value, *bounds = format_shares(values) if plot.is_percent else format_numbers(values, 3)
+        suffix = f" ({plot.range_label}: {' to '.join(bounds)})" if bounds else ""
+        lines.append(f"{series.label}: {value}{suffix}")
+    return "\n".join(lines)
 
 
 def _count_table_characters(table: Table) -> int:

@@ -1,6 +1,4 @@
-// Sorting and filtering tables, following a row to the timeline, and scaling charts for paper.
-
-const PRINT_WIDTH_PIXELS = 680;
+// Sorting and filtering tables, and following a row to the timeline.
 
 // Numbers sort largest first and text from A, and a second click reverses. Missing values stay last.
 function sortTable(header) {
@@ -37,19 +35,6 @@ function activateElement({ target }) {
   if (row && timeline) zoomToBars(Number(row.dataset.first), Number(row.dataset.last), row.dataset.group);
 }
 
-// A canvas is not redrawn for paper, so each chart keeps its width on screen and is scaled.
-function recordScreenWidths() {
-  if (matchMedia("print").matches) return;
-  const figures = [...document.querySelectorAll("figure.plot")];
-  const widths = figures.map((figure) => figure.offsetWidth);
-  const scale = Math.min(1, PRINT_WIDTH_PIXELS / document.querySelector(".blocks").offsetWidth);
-  for (const [index, { style }] of figures.entries()) {
-    style.setProperty("--screen-width", `${widths[index]}px`);
-    style.setProperty("--print-scale", scale);
-  }
-}
-
 addEventListener("click", activateElement);
 addEventListener("keydown", (event) => event.key == "Enter" && activateElement(event));
 addEventListener("input", ({ target }) => filterTable(target));
-new ResizeObserver(recordScreenWidths).observe(document.querySelector("main"));

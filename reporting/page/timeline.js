@@ -9,6 +9,7 @@ const MARKER_RADIUS_PIXELS = 5;
 const TICK_SPACING_PIXELS = 96;
 const LABEL_CHARACTER_PIXELS = 7;
 const SCROLL_PAUSE_MILLISECONDS = 400;
+const PRINT_WIDTH_PIXELS = 680;
 const DAY = 86_400_000;
 const PRESETS = { "1H": DAY / 24, "1D": DAY, "1W": 7 * DAY, "1M": 31 * DAY, "6M": 183 * DAY, "1Y": 365 * DAY, "5Y": 1826 * DAY };
 const timelineElement = document.querySelector(".timeline");
@@ -83,9 +84,9 @@ function drawLayer(layer, start, stop) {
   layer.source.data = Object.fromEntries(columns.map(([name, values]) => [name, indexes.map((index) => values[index])]));
   if (layer.bodies) drawCandleBodies(layer, indexes);
   if (layer.markers) {
-    const { size, is_prominent } = options.markerStyles.find((style) => indexes.length >= style.min_count);
-    layer.markers.glyph.setv({ size, line_width: 0.5 * is_prominent });
-    layer.markers.level = is_prominent ? "glyph" : "underlay";
+    const isProminent = indexes.length <= options.maxProminentMarkerCount;
+    layer.markers.glyph.setv({ size: isProminent ? 10 : 6, line_width: 0.5 * isProminent });
+    layer.markers.level = isProminent ? "glyph" : "underlay";
   }
   const visibleIndexes = indexes.filter((index) => index >= start && index < stop);
   return scaledArrays.flatMap((values) => visibleIndexes.map((index) => values[index]));
@@ -250,6 +251,14 @@ function releaseWheel(event) {
   if (isScrolling || (isZoomedOut && event.deltaY > 0)) event.stopPropagation();
 }
 
+// A canvas is not redrawn for paper, so the timeline keeps its width on screen and is scaled.
+function recordScreenWidth() {
+  if (matchMedia("print").matches) return;
+  const { offsetWidth, style } = timelineElement;
+  style.setProperty("--screen-width", `${offsetWidth}px`);
+  style.setProperty("--print-scale", Math.min(1, PRINT_WIDTH_PIXELS / offsetWidth));
+}
+
 async function connectTimeline(description) {
   const [positions, times, levels, ...arrays] = await decodeArrays(description.data);
   const { frame } = Bokeh.index.get_one(description.panels[0].plot);
@@ -264,6 +273,7 @@ async function connectTimeline(description) {
   timeline.range.change.connect(drawBarsInView);
   drawBarsInView();
   addPresetButtons();
+  new ResizeObserver(recordScreenWidth).observe(timelineElement);
   timelineElement.addEventListener("wheel", releaseWheel, { capture: true, passive: true });
   addEventListener("scroll", (event) => (lastScrollTime = event.timeStamp));
 }

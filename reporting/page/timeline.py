@@ -1,4 +1,8 @@
-"""A timeline as Bokeh plots. They start empty, and timeline.js gives them the bars in view."""
+"""A timeline as Bokeh plots. They start empty, and timeline.js gives them the bars in view.
+
+Bokeh reads TeX in titles and HTML in tooltips, so it is given no text to draw: legends are in the
+page's template, and tooltips.js writes the tooltips.
+"""
 
 from collections.abc import Sequence
 from dataclasses import asdict
@@ -6,21 +10,15 @@ from dataclasses import asdict
 import numpy as np
 from bokeh import events, models
 from bokeh.document import Document
+from bokeh.embed import components
 from bokeh.models.annotations.geometry import BoxAnnotation, Span
 from bokeh.plotting import figure
+from bokeh.resources import Resources
+from markupsafe import Markup
 
 from btpinball.core.arrays import FloatArray
+from btpinball.reporting import geometry, palette
 from btpinball.reporting.downsampling import find_shaded_runs, get_arrays
-from btpinball.reporting.geometry import (
-    AXIS_MARGIN,
-    CONSTANT_MARGIN,
-    MARKER_STYLES,
-    MAX_CANDLE_COUNT,
-    compute_x_limits,
-    get_scaled_fields,
-    has_date_labels,
-    list_fixed_levels,
-)
 from btpinball.reporting.model import (
     Band,
     Candles,
@@ -33,103 +31,87 @@ from btpinball.reporting.model import (
     Timeline,
 )
 from btpinball.reporting.page.bar_data import encode_bars
-from btpinball.reporting.page.plots import (
-    add_tooltip,
-    call_script,
-    create_guide,
-    create_number_formatter,
-    create_plot,
-    create_range,
-)
-from btpinball.reporting.palette import (
-    AREA_OPACITY,
-    BAND_OPACITY,
-    BLACK,
-    BLUE,
-    GRAY,
-    SHADING_OPACITY,
-    WICK_COLOR,
-)
 from btpinball.reporting.ticks import MIN_RELATIVE_TICK_GAP
 
 MAX_SHADED_RUN_COUNT = 10_000
 MAX_WIDE_LINE_BARS = 3_000  # A browser draws a line of one pixel much faster.
 PANEL_PIXELS = 125
 MARKER_SYMBOLS = {"up": "triangle", "down": "inverted_triangle"}
+OPTIONS = {
+    "minRelativeTickGap": MIN_RELATIVE_TICK_GAP,
+    "maxCandleCount": geometry.MAX_CANDLE_COUNT,
+    "maxProminentMarkerCount": geometry.MAX_PROMINENT_MARKER_COUNT,
+    "axisMargin": geometry.AXIS_MARGIN,
+    "constantMargin": geometry.CONSTANT_MARGIN,
+    "wickColor": palette.WICK_COLOR,
+}
 
 type Description = dict[str, object]  # An argument of `connectTimeline` in timeline.js.
 
 
-class TimelineBuilder:
-    """Creates a plot for each panel, on one x range. The page stores all of `linked_bars`."""
+class EmbeddedTimeline:
+    """The `scripts` of a timeline, and in `containers` the HTML element of each panel.
+
+    The page stores all of `linked_bars`, even if it must leave out other bars.
+    """
 
     def __init__(self, timeline: Timeline, linked_bars: Sequence[int]) -> None:
-        self.times = timeline.times
-        self.line_width = 1.3 if len(self.times) <= MAX_WIDE_LINE_BARS else 1
-        self.x_range = create_range(*(limits := compute_x_limits(len(self.times))))
-        self.x_range.bounds, self.x_range.min_interval = limits, min(4, len(self.times))
-        self.crosshair = Span(dimension="height", line_color=GRAY, line_width=1)
-        self.highlight = BoxAnnotation(
-            visible=False, fill_color=BLUE, fill_alpha=0.1, line_color=BLUE, level="underlay"
-        )
+        bar_count = len(timeline.times)
+        self.line_width = 1.3 if bar_count <= MAX_WIDE_LINE_BARS else 1
+        start, end = geometry.compute_x_limits(bar_count)
+        self.x_range = models.Range1d(start=start, end=end, bounds=(start, end))
+        self.x_range.min_interval = min(4, bar_count)
+        self.crosshair = Span(dimension="height", line_color=palette.GRAY, line_width=1)
+        self.highlight = BoxAnnotation(visible=False, fill_color=palette.BLUE, fill_alpha=0.1)
         self.arrays: list[FloatArray] = []
         self.plots: list[figure] = []
         # A screen seldom shows both the first panel and the last, so both have date labels.
-        self.panels = [
-            self._add_panel(panel, has_labels=not index or has_date_labels(timeline, index))
+        panels = [
+            self._add_panel(panel, not index or geometry.has_date_labels(timeline, index))
             for index, panel in enumerate(timeline.panels)
         ]
-        # The extremes of each panel's first layer matter most.
-        layers = [x for panel in timeline.panels for x in enumerate(panel.layers)]
-        ranked_arrays = [
-            getattr(layer, name)
-            for _, layer in sorted(layers, key=lambda item: item[0])
-            for name in (["values"] if isinstance(layer, HoverValues) else get_scaled_fields(layer))
-        ]
-        self.data = encode_bars(self.times, self.arrays, ranked_arrays, linked_bars)
-        self.stored_bar_count = self.data.bar_count
-
-    def connect_document(self, document: Document) -> None:
-        """Make `document` start timeline.js once its plots exist."""
-        options = {
-            "minRelativeTickGap": MIN_RELATIVE_TICK_GAP,
-            "maxCandleCount": MAX_CANDLE_COUNT,
-            "markerStyles": [style._asdict() for style in MARKER_STYLES],
-            "wickColor": WICK_COLOR,
-            "axisMargin": AXIS_MARGIN,
-            "constantMargin": CONSTANT_MARGIN,
-        }
-        callback = call_script(
+        data = encode_bars(timeline.times, self.arrays, _rank_arrays(timeline), linked_bars)
+        connect = _call_script(
             "connectTimeline",
-            data=asdict(self.data),
+            data=asdict(data),
             range=self.x_range,
             highlight=self.highlight,
-            panels=self.panels,
-            options=options,
+            panels=panels,
+            options=OPTIONS,
         )
-        document.js_on_event(events.DocumentReady, callback)
+        document = Document()
+        document.js_on_event(events.DocumentReady, connect)
+        with document.models.freeze():  # Otherwise each root makes Bokeh visit all earlier ones.
+            for plot in self.plots:
+                document.add_root(plot)
+        script, containers = components(self.plots)
+        library = Resources(mode="inline", components=["bokeh"], log_level="warn").render_js()
+        self.scripts, self.containers = Markup(library + script), list(map(Markup, containers))
+        self.stored_bar_count = data.bar_count
 
-    def _add_panel(self, panel: Panel, *, has_labels: bool) -> Description:
-        plot = create_plot(round(PANEL_PIXELS * panel.height), self.x_range)
-        plot.y_range = create_range(*(panel.limits or (0, 1)))
-        plot.min_border_left = 63  # timeline.js widens it for labels longer than 100,000.
+    def _add_panel(self, panel: Panel, has_date_labels: bool) -> Description:
         zoom = models.WheelZoomTool(dimensions="width", maintain_focus=False, zoom_on_axis=False)
-        pan = models.PanTool(dimensions="width")
-        plot.add_tools(zoom, pan, models.CrosshairTool(overlay=self.crosshair))
+        pan, (low, high) = models.PanTool(dimensions="width"), panel.limits or (0, 1)
+        plot = figure(
+            frame_height=round(PANEL_PIXELS * panel.height),
+            min_border_left=63,  # timeline.js widens it for labels longer than 100,000.
+            sizing_mode="stretch_width",
+            tools=[zoom, pan, models.CrosshairTool(overlay=self.crosshair)],
+            toolbar_location=None,
+            context_menu=None,
+            outline_line_color=None,
+            background_fill_color=None,
+            x_range=self.x_range,
+            y_range=models.Range1d(start=low, end=high),
+        )
         plot.toolbar.update(active_scroll=zoom, active_drag=pan)
-        plot.js_on_event(events.DoubleTap, call_script("resetZoom"))
-        add_tooltip(plot, call_script("showBarTooltip", panelIndex=len(self.plots)))
-        plot.yaxis.formatter = create_number_formatter(panel.is_percent)
-        y_ticker = models.BasicTicker(desired_num_ticks=round(2 + 1.5 * panel.height))
-        plot.yaxis.ticker = plot.ygrid.ticker = y_ticker
-        x_ticker = models.CustomJSTicker(major_code="return selectDateTicks(cb_data)")
-        plot.xaxis.ticker = plot.xgrid.ticker = x_ticker
-        plot.xaxis.formatter = models.CustomJSTickFormatter(code="return formatDateTick(tick)")
-        if not has_labels:
-            plot.xaxis.major_label_text_font_size = "0px"
-            plot.xaxis.major_tick_line_color = None
-        for annotation in [self.highlight, *(create_guide(x, "width") for x in panel.guides)]:
-            plot.add_layout(annotation)
+        plot.js_on_event(events.DoubleTap, _call_script("resetZoom"))
+        for event in (events.MouseMove, events.Tap):
+            plot.js_on_event(event, _call_script("showBarTooltip", panelIndex=len(self.plots)))
+        _configure_axes(plot, panel, has_date_labels)
+        plot.add_layout(self.highlight)
+        for level in panel.guides:
+            plot.add_layout(Span(location=level, line_color=palette.GRAY, line_dash=[4, 3]))
         self.plots.append(plot)
         for shading in (layer for layer in panel.layers if isinstance(layer, Shading)):
             _draw_shading(plot, shading)
@@ -142,7 +124,7 @@ class TimelineBuilder:
             "title": panel.title,
             "group": panel.group,
             "isPercent": panel.is_percent,
-            "fixedLevels": None if panel.limits else list_fixed_levels(panel),
+            "fixedLevels": None if panel.limits else geometry.list_fixed_levels(panel),
             "layers": [descriptions[id(layer)] for layer in layers],
         }
 
@@ -155,7 +137,7 @@ class TimelineBuilder:
             "color": getattr(layer, "color", None),
             "isPercent": getattr(layer, "is_percent", panel.is_percent),
             "arrayIndexes": {name: first_index + offset for offset, name in enumerate(arrays)},
-            "scaledFields": list(get_scaled_fields(layer)),
+            "scaledFields": list(geometry.get_scaled_fields(layer)),
         }
         if isinstance(layer, HoverValues):
             return description
@@ -165,7 +147,9 @@ class TimelineBuilder:
                 self._draw_curve(plot, layer, source)
             case Band():
                 color = layer.color
-                plot.varea("x", "lower", "upper", source=source, color=color, alpha=BAND_OPACITY)
+                plot.varea(
+                    "x", "lower", "upper", source=source, color=color, alpha=palette.BAND_OPACITY
+                )
                 plot.line("x", "median", source=source, color=color)
             case Candles():
                 description |= self._draw_candles(plot, layer, source)
@@ -184,7 +168,7 @@ class TimelineBuilder:
             plot.scatter("x", "values", size=3, source=source, color=color)
         else:
             if curve.style == "area":
-                plot.varea("x", 0, "values", alpha=AREA_OPACITY, source=source, color=color)
+                plot.varea("x", 0, "values", alpha=palette.AREA_OPACITY, source=source, color=color)
             dash = [5, 3] if curve.style == "dashed" else []
             plot.line("x", "values", line_width=width, line_dash=dash, source=source, color=color)
 
@@ -193,8 +177,10 @@ class TimelineBuilder:
     ) -> Description:
         indexes = np.flatnonzero(~np.isnan(candles.close))
         spacing = float(np.median(np.diff(indexes))) if len(indexes) > 1 else 1
-        wicks = plot.segment("x", "low", "x", "high", source=source, color=WICK_COLOR)
-        line = plot.line("x", "close", source=source, color=BLACK, line_width=self.line_width)
+        wicks = plot.segment("x", "low", "x", "high", source=source, color=palette.WICK_COLOR)
+        line = plot.line(
+            "x", "close", source=source, color=palette.BLACK, line_width=self.line_width
+        )
         # `vbar` would draw the bars that are out of view on the edge of the frame.
         bodies = plot.rect(
             "x",
@@ -203,10 +189,46 @@ class TimelineBuilder:
             "height",
             source=_create_source("x", "middle", "height", "fill"),
             fill_color="fill",
-            line_color=BLACK,
+            line_color=palette.BLACK,
         )
         renderers = {"wicks": wicks, "line": line, "bodies": bodies}
         return {**renderers, "spacing": spacing, "isConnected": candles.is_connected}
+
+
+def _configure_axes(plot: figure, panel: Panel, has_date_labels: bool) -> None:
+    plot.grid.grid_line_color = palette.GRID_COLOR
+    for axis in plot.axis:
+        axis.update(axis_line_color=None, minor_tick_line_color=None, major_tick_line_color=None)
+        axis.update(major_label_text_color=palette.DARK_GRAY, major_label_text_font="system-ui")
+    y_ticker = models.BasicTicker(desired_num_ticks=round(2 + 1.5 * panel.height))
+    plot.yaxis.ticker = plot.ygrid.ticker = y_ticker
+    plot.yaxis.formatter = models.CustomJSTickFormatter(
+        args={"isPercent": panel.is_percent}, code="return formatAxisNumber(tick, ticks, isPercent)"
+    )
+    x_ticker = models.CustomJSTicker(major_code="return selectDateTicks(cb_data)")
+    plot.xaxis.ticker = plot.xgrid.ticker = x_ticker
+    plot.xaxis.formatter = models.CustomJSTickFormatter(code="return formatDateTick(tick)")
+    plot.xaxis.axis_line_color = palette.GRAY
+    if not has_date_labels:
+        plot.xaxis.major_label_text_font_size = "0px"
+
+
+def _call_script(function_name: str, **arguments: object) -> models.CustomJS:
+    """Return a callback that passes `arguments` and the event to a function of timeline.js."""
+    code = f"{function_name}({{{', '.join(arguments)}}}, cb_obj)"
+    return models.CustomJS(args=arguments, code=code, module=False)
+
+
+def _rank_arrays(timeline: Timeline) -> list[FloatArray]:
+    """Return the arrays whose extremes a page keeps, those of each panel's first layer first."""
+    layers = [item for panel in timeline.panels for item in enumerate(panel.layers)]
+    return [
+        getattr(layer, name)
+        for _, layer in sorted(layers, key=lambda item: item[0])
+        for name in (
+            ["values"] if isinstance(layer, HoverValues) else geometry.get_scaled_fields(layer)
+        )
+    ]
 
 
 def _create_source(*column_names: str) -> models.ColumnDataSource:
@@ -219,7 +241,7 @@ def _draw_shading(plot: figure, shading: Shading) -> None:
         x0=starts - 0.5,
         x1=stops - 0.5,
         fill_color=shading.color,
-        fill_alpha=SHADING_OPACITY * opacities,
+        fill_alpha=palette.SHADING_OPACITY * opacities,
         line_color=None,
         level="image",
     )

@@ -61,7 +61,7 @@ function showTooltip(title, groups) {
   let top = clientY - height / 2;
   if (innerWidth <= PHONE_WIDTH_PIXELS) {
     // There is no room beside the pointer, so the tooltip goes above or below the chart.
-    const box = target.closest("[data-root-id], td")?.getBoundingClientRect() ?? { top: clientY, bottom: clientY };
+    const box = target.closest("[data-root-id], [data-tooltip]")?.getBoundingClientRect() ?? { top: clientY, bottom: clientY };
     left = clientX - width / 2;
     top = box.top > innerHeight - box.bottom ? box.top - height : box.bottom;
   }
@@ -70,27 +70,12 @@ function showTooltip(title, groups) {
   tooltip.style.top = `${clamp(top, innerHeight - height)}px`;
 }
 
-function showCategoryTooltip({ categories, rows, isPercent }, event) {
-  const index = Math.round(event.y);
-  tooltip.hidden = true;
-  if (!(index in categories)) return;
-  const createRow = ({ label, color, arrays }) => createTooltipRow(label, color, arrays.map((x) => x[index]), isPercent);
-  showTooltip(categories[index], [rows.flatMap(createRow)]);
-}
-
-function showHeatMapTooltip(cell) {
-  const { tHead } = cell.closest("table");
-  const labels = [...tHead.rows].at(-1).cells;
-  const columnTitle = tHead.rows.length > 1 ? tHead.rows[0].textContent : "";
-  const row = `${labels[0].textContent} ${cell.parentElement.cells[0].textContent}`.trim();
-  const column = `${columnTitle} ${labels[cell.cellIndex].textContent}`.trim();
-  showTooltip(`${[row, column].filter(Boolean).join(", ")}: ${cell.dataset.value}`, []);
-}
-
-function trackPointer(event) {
-  pointerEvent = { clientX: event.clientX, clientY: event.clientY, target: event.target };
-  if (event.target.matches?.("td[data-value]")) showHeatMapTooltip(event.target);
-  else if (!event.target.closest?.("[data-root-id]")) tooltip.hidden = true;
+// The first line of an element's `data-tooltip` is the tooltip's title.
+function trackPointer({ clientX, clientY, target }) {
+  pointerEvent = { clientX, clientY, target };
+  const [title, ...lines] = target.closest?.("[data-tooltip]")?.dataset.tooltip.split("\n") ?? [];
+  if (title) showTooltip(title, [lines.map((line) => createElement("p", {}, line))]);
+  else if (!target.closest?.("[data-root-id]")) tooltip.hidden = true;
 }
 
 addEventListener("pointermove", trackPointer, { capture: true });

@@ -198,7 +198,7 @@ class FigureLayout:
             left, right = index * width + MARGIN + 0.1, (index + 1) * width - MARGIN
             if isinstance(graphic, DotPlot):
                 draw_dot_plot(axes, graphic)
-                height = compute_dot_plot_height(graphic) / 110
+                height = 0.1 + compute_dot_plot_height(graphic) / 110
             else:
                 draw_heat_map(axes, graphic)
                 height = float(np.clip(0.4 * len(graphic.row_labels), 0.7, 5))

@@ -10,27 +10,10 @@ from matplotlib.colors import to_rgba
 from matplotlib.patches import Patch
 
 from btpinball.core.arrays import FloatArray
+from btpinball.reporting import geometry, palette
 from btpinball.reporting.downsampling import find_extreme_bars, find_shaded_runs, select_bars
 from btpinball.reporting.formatting import truncate_text
-from btpinball.reporting.geometry import (
-    MAX_CANDLE_COUNT,
-    compute_x_limits,
-    get_marker_style,
-    get_scaled_fields,
-    has_date_labels,
-    list_fixed_levels,
-    list_legend_layers,
-    pad_limits,
-)
 from btpinball.reporting.model import Band, Candles, Curve, Layer, Markers, Panel, Shading, Timeline
-from btpinball.reporting.palette import (
-    AREA_OPACITY,
-    BAND_OPACITY,
-    BLACK,
-    GRAY,
-    SHADING_OPACITY,
-    WICK_COLOR,
-)
 from btpinball.reporting.static.bar_axis import configure_bar_axis, find_visible_range
 from btpinball.reporting.static.labels import GUIDE_STYLE, add_legend, format_number_axis
 
@@ -44,18 +27,20 @@ def draw_timeline(all_axes: list[Axes], timeline: Timeline) -> None:
     """Draw each panel on its axes, which share their x axis."""
     bar_count = len(timeline.times)
     configure_bar_axis(all_axes, timeline.times)
-    all_axes[-1].set_xlim(compute_x_limits(bar_count))
+    all_axes[-1].set_xlim(geometry.compute_x_limits(bar_count))
     for index, (axes, panel) in enumerate(zip(all_axes, timeline.panels, strict=True)):
         view = PanelView(axes, panel, bar_count)
         handles = view.draw_visible_bars()
-        entries = [(handles[x], panel.layers[x].label) for x in list_legend_layers(panel)]
+        entries = [(handles[x], panel.layers[x].label) for x in geometry.list_legend_layers(panel)]
         add_legend(axes, entries, LEGEND_LINE_LENGTH)
         axes.callbacks.connect("xlim_changed", view)
         for level in panel.guides:
-            axes.axhline(level, color=GRAY, linewidth=0.7, linestyle=GUIDE_STYLE, zorder=1.6)
+            axes.axhline(
+                level, color=palette.GRAY, linewidth=0.7, linestyle=GUIDE_STYLE, zorder=1.6
+            )
         line_length = round(20 * max(panel.height, 0.8))
         axes.set_ylabel(fill(truncate_text(panel.title, 2 * line_length - 4), line_length))
-        axes.tick_params(labelbottom=has_date_labels(timeline, index))
+        axes.tick_params(labelbottom=geometry.has_date_labels(timeline, index))
         format_number_axis(axes.yaxis, panel.is_percent, round(2 + 2.5 * panel.height))
 
 
@@ -76,17 +61,17 @@ class PanelView:
             artist.remove()
         other_artists = set(axes.get_children())
         start, stop = find_visible_range(axes.get_xlim(), self.bar_count)
-        handles, scaled_arrays = {}, [np.array(list_fixed_levels(self.panel))]
+        handles, scaled_arrays = {}, [np.array(geometry.list_fixed_levels(self.panel))]
         for index, layer in enumerate(self.panel.layers):
             if isinstance(layer, Shading):
                 handles[index] = _draw_shading(axes, layer, start, stop)
-            elif names := get_scaled_fields(layer):
+            elif names := geometry.get_scaled_fields(layer):
                 arrays = [getattr(layer, name)[start:stop] for name in names]
                 bars = start + find_extreme_bars(arrays, MAX_POINT_COUNT)
                 layer = select_bars(layer, bars)
                 scaled_arrays += [getattr(layer, name) for name in names]
                 handles[index] = _draw_layer(axes, layer, bars.astype(float))
-        axes.set_ylim(self.panel.limits or pad_limits(np.concatenate(scaled_arrays)))
+        axes.set_ylim(self.panel.limits or geometry.pad_limits(np.concatenate(scaled_arrays)))
         self.artists = [artist for artist in axes.get_children() if artist not in other_artists]
         return handles
 
@@ -102,7 +87,7 @@ def _draw_layer(axes: Axes, layer: Layer, x: FloatArray) -> Artist:
             return _draw_markers(axes, layer, x)
     assert isinstance(layer, Band)
     axes.plot(x, layer.median, color=layer.color, linewidth=0.8, zorder=1.7)
-    color = to_rgba(layer.color, BAND_OPACITY)
+    color = to_rgba(layer.color, palette.BAND_OPACITY)
     return axes.fill_between(x, layer.lower, layer.upper, facecolor=color, zorder=1.6)
 
 
@@ -112,7 +97,7 @@ def _draw_curve(axes: Axes, curve: Curve, x: FloatArray) -> Artist:
         _draw_vertical_lines(axes, x, np.zeros(len(x)), curve.values, curve.color, width)
         return Patch(color=curve.color)
     if curve.style == "area":
-        axes.fill_between(x, curve.values, facecolor=to_rgba(curve.color, AREA_OPACITY))
+        axes.fill_between(x, curve.values, facecolor=to_rgba(curve.color, palette.AREA_OPACITY))
     # A line of one point is invisible.
     line_format = "." if len(x) == 1 else {"dashed": "--", "dots": "."}.get(curve.style, "-")
     width = 1.1 if x[-1] - x[0] < MAX_POINT_COUNT else 0.5
@@ -123,37 +108,41 @@ def _draw_curve(axes: Axes, curve: Curve, x: FloatArray) -> Artist:
 
 def _draw_markers(axes: Axes, markers: Markers, x: FloatArray) -> Artist:
     has_marker = ~np.isnan(markers.values)
-    style = get_marker_style(int(has_marker.sum()))
+    is_prominent = bool(has_marker.sum() <= geometry.MAX_PROMINENT_MARKER_COUNT)
     return axes.scatter(
         x[has_marker],
         markers.values[has_marker],
-        (0.63 * style.size) ** 2,
+        40 if is_prominent else 14,
         markers.color,
         marker=MARKER_SYMBOLS[markers.style],
         edgecolors="white",
-        linewidths=0.3 * style.is_prominent,
-        zorder=3 if style.is_prominent else 2.55,
+        linewidths=0.3 * is_prominent,
+        zorder=3 if is_prominent else 2.55,
     )
 
 
 def _draw_candles(axes: Axes, candles: Candles, x: FloatArray) -> Artist:
     has_bar = ~np.isnan(candles.close)
-    is_zoomed_in = has_bar.sum() <= MAX_CANDLE_COUNT
-    color = BLACK if is_zoomed_in else WICK_COLOR
+    is_zoomed_in = has_bar.sum() <= geometry.MAX_CANDLE_COUNT
+    color = palette.BLACK if is_zoomed_in else palette.WICK_COLOR
     _draw_vertical_lines(axes, x, candles.low, candles.high, color, 0.7)
     if not is_zoomed_in:
         points = has_bar | (not candles.is_connected)
-        return axes.plot(x[points], candles.close[points], color=BLACK, lw=0.9, zorder=2.6)[0]
+        return axes.plot(x[points], candles.close[points], color=palette.BLACK, lw=0.9, zorder=2.6)[
+            0
+        ]
     x, close, open_ = x[has_bar], candles.close[has_bar], candles.open[has_bar]
     half_width = 0.32 * np.median(np.diff(x)) if len(x) > 1 else 0.32
     # Hollow and filled bodies need no color, so they print well.
-    fills = np.where(close >= open_, "white", BLACK).tolist()
+    fills = np.where(close >= open_, "white", palette.BLACK).tolist()
     bodies = _create_rectangles(x - half_width, x + half_width, open_, close)
     axes.add_collection(
-        PolyCollection(bodies, facecolors=fills, edgecolors=BLACK, linewidths=0.7, zorder=2.6),
+        PolyCollection(
+            bodies, facecolors=fills, edgecolors=palette.BLACK, linewidths=0.7, zorder=2.6
+        ),
         autolim=False,
     )
-    return Patch(facecolor="white", edgecolor=BLACK, linewidth=0.7)
+    return Patch(facecolor="white", edgecolor=palette.BLACK, linewidth=0.7)
 
 
 def _draw_vertical_lines(
@@ -169,14 +158,16 @@ def _draw_shading(axes: Axes, shading: Shading, start: int, stop: int) -> Artist
     bottoms, (lefts, rights) = np.zeros(len(starts)), np.array([starts, stops]) + start - 0.5
     strips = PolyCollection(
         _create_rectangles(lefts, rights, bottoms, bottoms + 1),
-        facecolors=[to_rgba(shading.color, SHADING_OPACITY * opacity) for opacity in opacities],
+        facecolors=[
+            to_rgba(shading.color, palette.SHADING_OPACITY * opacity) for opacity in opacities
+        ],
         linewidths=0,
         transform=axes.get_xaxis_transform(),
         zorder=0.4,
         snap=False,
     )
     axes.add_collection(strips, autolim=False)
-    return Patch(facecolor=to_rgba(shading.color, SHADING_OPACITY))
+    return Patch(facecolor=to_rgba(shading.color, palette.SHADING_OPACITY))
 
 
 def _create_rectangles(

@@ -7,6 +7,7 @@ import shutil
 from collections import Counter
 
 import backtrader as bt
+import numpy as np
 import pandas as pd
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -98,6 +99,7 @@ def read_tooltip(page):
     return {row.locator("span").inner_text(): row.locator("b").inner_text() for row in rows}
 
 
+@pytest.mark.parametrize("kind", ["chart", "sweep", "screen"])
 def test_tables_sort_and_names_stay_text(page, open_report, get_result, kind, markup):
     open_report(get_result(kind))
     assert markup in page.locator("main").inner_text()
@@ -115,9 +117,8 @@ def test_tables_sort_and_names_stay_text(page, open_report, get_result, kind, ma
     page.wait_for_function("() => document.documentElement.scrollWidth <= 390")
 
 
-@pytest.mark.parametrize("kind", ["backtest", "score"])
-def test_zoom_links_the_panels_and_keeps_date_labels(page, open_report, get_result, kind):
-    open_report(get_result(kind))
+def test_zoom_links_the_panels_and_keeps_date_labels(page, open_report, get_result):
+    open_report(get_result("backtest"))
     before = page.evaluate(GET_PANELS)
     hover_figure(page, ".timeline figure")
     for _ in range(8):
@@ -143,15 +144,14 @@ def test_preset_rescales_the_y_axis_to_the_bars_in_view(page, open_report, get_r
     assert high - low < 1.2 * (highest - lowest)
 
 
-@pytest.mark.parametrize("kind", ["chart", "backtest"])
-def test_hover_gives_the_bars_own_loss_and_share(page, open_report, get_result, kind):
-    open_report(get_result(kind))
+def test_hover_gives_the_bars_own_loss_and_share(page, open_report, get_result, markup):
+    open_report(get_result("backtest"))
     hover_figure(page, ".timeline figure")
     bars, values = get_result("chart").bars, read_tooltip(page)
-    date = page.locator("#tooltip strong").inner_text().partition(" · ")[0]
-    losses = (bars["close"] - bars["open"]).abs() / 2
-    if kind == "backtest":  # CalmTrend's loss is relative, and is shown in percent.
-        losses *= 100 / bars["close"].shift()
+    date, symbol = page.locator("#tooltip strong").inner_text().split(" · ")
+    assert symbol == markup
+    # CalmTrend's loss is relative, and is shown in percent.
+    losses = 100 * (bars["close"] - bars["open"]).abs() / 2 / bars["close"].shift()
     assert float(values["close"]) == pytest.approx(bars["close"][date])
     own_loss, share = (values[x] for x in ("this bar's own loss", "its share of the window's loss"))
     assert float(own_loss.rstrip("%")) == pytest.approx(losses[date], rel=0.01)
@@ -159,13 +159,19 @@ def test_hover_gives_the_bars_own_loss_and_share(page, open_report, get_result, 
     assert float(share.rstrip("%")) == pytest.approx(expected_share, rel=0.01)
 
 
-@pytest.mark.parametrize(
-    ("kind", "selector"), [("chart", ".timeline figure"), ("score", ".dot-plot")]
-)
-def test_tooltip_shows_names_as_text(page, open_report, get_result, markup, kind, selector):
-    open_report(get_result(kind))
-    hover_figure(page, selector)
-    assert markup in read_tooltip(page)
+def test_a_dot_is_drawn_at_its_value_and_hover_names_it(page, open_report, get_result, markup):
+    open_report(result := get_result("score"))
+    plot, scores = page.locator(".dot-plot").first, result.overall.loc[markup, 0.05]
+    ticks = plot.locator(".axis span").all()
+    positions = [box["x"] + box["width"] / 2 for box in (tick.bounding_box() for tick in ticks)]
+    values = [parse_number(tick.inner_text()) for tick in ticks]
+    box = plot.locator(".track .swatch").first.bounding_box()
+    drawn_value = np.interp(box["x"] + box["width"] / 2, positions, values)
+    assert drawn_value == pytest.approx(scores["coverage"] - 0.05, abs=1e-3)
+    plot.scroll_into_view_if_needed()
+    page.wait_for_timeout(300)
+    plot.locator(".track").first.hover()
+    expect(page.locator("#tooltip")).to_contain_text(f"{markup}: {scores['coverage'] - 0.05:.1%}")
 
 
 def test_markers_grow_as_fewer_are_in_view(page, open_report):
@@ -176,9 +182,9 @@ def test_markers_grow_as_fewer_are_in_view(page, open_report):
     get_styles = """() => Bokeh.documents[0].roots()[0].renderers
         .filter((x) => x.glyph.type == "Scatter").map((x) => [x.glyph.size.value, x.level])"""
     open_report(run_strategy(FrequentTrader, generate_bars(700)))
-    assert page.evaluate(get_styles) == [[7, "underlay"]] * 2
+    assert page.evaluate(get_styles) == [[6, "underlay"]] * 2
     page.get_by_role("button", name="1M").click()
-    assert page.evaluate(get_styles) == [[11, "glyph"]] * 2
+    assert page.evaluate(get_styles) == [[10, "glyph"]] * 2
 
 
 def test_hover_finds_the_wide_candle_of_a_slower_feed(page, open_report):
@@ -308,7 +314,7 @@ def test_a_long_table_filters_and_its_first_column_sticks(page, open_report, get
 
 
 @pytest.mark.parametrize("viewport", [LAPTOP, PHONE], ids=["laptop", "phone"])
-@pytest.mark.parametrize("kind", ["walk_forward", "sweep", "score", "screen"])
+@pytest.mark.parametrize("kind", ["walk_forward", "sweep", "score"])
 def test_printing_keeps_every_table_cell(page, open_report, get_result, kind, viewport):
     page.set_viewport_size(viewport)
     open_report(get_result(kind))
