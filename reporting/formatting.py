@@ -51,10 +51,10 @@ def format_number(value: float, digits: int = 10) -> str:
     return format_value(rounded, ",.15g")
 
 
-def format_numbers(values: Sequence[float], digits: int = 6) -> list[str]:
+def format_numbers(values: Sequence[float], digits: int = 7) -> list[str]:
     """Format `values` with one number of decimals, unless their magnitudes differ greatly.
 
-    >>> format_numbers([106.9, 115.3164, float("nan")])
+    >>> format_numbers([106.9, 115.3164, float("nan")], 6)
     ['106.900', '115.316', '-']
     """
     finite = [value for value in values if isfinite(value) and value]

@@ -215,8 +215,8 @@ class Report:
     findings: list[Finding]  # The summary and the problems, which lead every output.
     sections: list[Section]
     loss_definition: str = (
-        "“The loss” is the quantile (pinball) loss: how far prices missed a forecast, by default "
-        "how far each close was from its open, so it measures turbulence and is not money lost."
+        "“The loss” is the quantile (pinball) loss: by default, how far recent closes were from "
+        "their opens, so it measures turbulence and is not money lost."
     )
     warnings: list[Finding] = field(default_factory=list)  # A command printed these on stderr.
     start: DateLike | None = None

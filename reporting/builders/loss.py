@@ -45,7 +45,7 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
                 f"The {analysis.length:,} bars that followed each rank",
                 "Volatility is the typical size of one bar's return, and return is the whole "
                 "change. Below a p of 0.05, a row differs from the rest by more than chance "
-                "explains. ATR, the average true range over the price, is the usual measure.",
+                "explains. The ATR rank does the same for the average true range over the price.",
                 _build_outcome_tables(analysis.outcomes),
             ),
             Section(
@@ -60,7 +60,7 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
                 build_details=lambda: [_build_bar_table(analysis, _find_largest_losses(analysis))],
             ),
         ],
-        loss_definition=f"“The loss” is the quantile (pinball) loss: how far {actual} missed "
+        loss_definition=f"“The loss” is the quantile (pinball) loss: how far {actual} was from "
         f"{predicted}, on average over the last {analysis.length:,} bars. It is not money lost.",
     )
 
