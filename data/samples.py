@@ -11,6 +11,28 @@ SAMPLE_NAMES = ("goog", "ibm")
 
 
 def get_sample_path(name: str) -> Path:
+    """Return the path of a sample's CSV file.
+
+    Parameters
+    ----------
+    name
+        "goog" or "ibm".
+
+    Returns
+    -------
+    Path
+        A file inside the installed package.
+
+    Raises
+    ------
+    ParameterError
+        If there is no such sample.
+
+    Examples
+    --------
+    >>> get_sample_path("ibm").name
+    'ibm.csv'
+    """
     if str(name).lower() not in SAMPLE_NAMES:
         raise ParameterError(f"there is no sample {name!r}: choose from {', '.join(SAMPLE_NAMES)}")
     return Path(__file__).with_name(f"{name.lower()}.csv")
