@@ -81,8 +81,6 @@ def _convert_to_json(value: object, format_parameter: Callable[[Parameter], str]
             return float(value) if isfinite(value) else None
         case _ if value is pd.NA or value is pd.NaT:
             return None
-        case np.datetime64():
-            return _convert_to_json(pd.Timestamp(value), format_parameter)
         case np.generic():
             return _convert_to_json(value.item(), format_parameter)
         case dt.date():

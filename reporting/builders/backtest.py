@@ -226,10 +226,10 @@ def _build_trade_section(trades: pd.DataFrame, last_time: pd.Timestamp) -> Secti
 
 
 def _build_fold_section(result: WalkForwardResult) -> Section:
-    folds, objective = result.folds.reset_index(), result.objective
+    folds, objective = result.folds.reset_index(names="fold number"), result.objective
     objective_format = get_objective_format(objective)
     formats = {
-        "fold": ColumnFormat("fold", ".0f"),
+        "fold number": ColumnFormat("fold", ".0f"),
         objective: objective_format._replace(name=f"test {objective_format.name}"),
         f"train_{objective}": objective_format._replace(name=f"train {objective_format.name}"),
     }
@@ -249,7 +249,7 @@ def _build_fold_section(result: WalkForwardResult) -> Section:
     starts = format_times(pd.DatetimeIndex(folds["test_start"]))
     plot = DotPlot(
         f"{objective_format.name} by fold",
-        [f"{fold}: {start}" for fold, start in zip(folds["fold"], starts, strict=True)],
+        [f"{fold}: {start}" for fold, start in zip(result.folds.index, starts, strict=True)],
         [
             DotSeries("training window", folds[f"train_{objective}"].to_numpy(float), BLUE),
             DotSeries("test window", folds[objective].to_numpy(float), ORANGE),

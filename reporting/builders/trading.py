@@ -12,12 +12,13 @@ from btpinball.reporting.formatting import format_numbers, format_p_values
 from btpinball.reporting.model import Finding
 
 MAX_NAMED_SYMBOLS = 5
+STATUS_COLUMN = "run status"  # The space keeps it distinct from any parameter's name.
 # Beside a return, "without the loss" would read as money that was not lost.
 RUN_LABELS = {CONTROL_LABEL: "without the loss signal"}
 METRIC_FORMATS: ColumnFormats = {
     "total_return": ColumnFormat("return", "+,.1%"),
     "annual_return": ColumnFormat("annual return", "+,.1%", is_page_only=True),
-    "max_drawdown": ColumnFormat("max drawdown", ".1%"),
+    "max_drawdown": ColumnFormat("max drawdown", ",.1%"),
     "sharpe_ratio": ColumnFormat("Sharpe", ".2f"),
     "sharpe_p": ColumnFormat("Sharpe p", format_p_values),
     "selection_p": ColumnFormat("selection p", format_p_values),
@@ -43,22 +44,22 @@ def get_objective_format(objective: str) -> ColumnFormat:
 
 def select_metric_formats(metrics: pd.DataFrame, objective: str | None = None) -> ColumnFormats:
     """Return the formats of `metrics`, `objective` first. Columns that flag no row are omitted."""
-    formats = {"status": ColumnFormat("status", None, lambda text: "bad" if text else None)}
+    formats = {STATUS_COLUMN: ColumnFormat("status", None, lambda text: "bad" if text else None)}
     if objective is not None:
         formats[objective] = get_objective_format(objective)
     formats |= {name: x for name, x in METRIC_FORMATS.items() if name != objective}
-    for name in ("status", "unfilled_count"):
+    for name in (STATUS_COLUMN, "unfilled_count"):
         if name in metrics and not metrics[name].any():
             del formats[name]
     return formats
 
 
 def add_status(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Add the column `status`: "failed", "insolvent" or empty."""
+    """Add `STATUS_COLUMN`: "failed", "insolvent" or empty."""
     flags = metrics.reindex(columns=["insolvent", "error"])
     status = pd.Series("", metrics.index, dtype=object)
     status = status.mask(flags["insolvent"].eq(True), "insolvent")
-    return metrics.assign(status=status.mask(flags["error"].notna(), "failed"))
+    return metrics.assign(**{STATUS_COLUMN: status.mask(flags["error"].notna(), "failed")})
 
 
 def describe_run(strategy_name: str, symbols: Sequence[str]) -> str:

@@ -118,6 +118,23 @@ def test_walk_forward_states_its_windows_and_parameters(get_result, read_termina
         assert expected in text
 
 
+def test_sweep_marks_failed_and_insolvent_points():
+    class Fragile(bt.Strategy):
+        params = (("status", 0),)
+
+        def nextstart(self):
+            self.buy(size=1 / self.p.status)
+
+    with pytest.warns(btpinball.FailedPointWarning):
+        table = btpinball.run_sweep(Fragile, generate_bars(30), {"status": [0, 1, 2]}, n_jobs=1)
+    table.loc[1, "insolvent"] = True
+    rows = [[cell.text for cell in row[:2]] for row in list_blocks(table, Table)[0].rows]
+    assert rows == [["2", ""], ["1", "insolvent"], ["0", "failed"]]
+    texts = " ".join(str(finding.text) for finding in build_report(table).findings)
+    assert "ZeroDivisionError" in texts
+    assert "1 point became insolvent" in texts
+
+
 def test_backtest_states_paid_costs_problems_and_open_orders(read_terminal):
     class Overspender(bt.Strategy):
         def start(self):
