@@ -15,16 +15,29 @@ CUMULATIVE_ROLES = ("adjusted_close", "adjustment_factor", "adjustment_divisor")
 ADJUSTMENT_ROLES = (*CUMULATIVE_ROLES, "split_ratio")
 # A larger step in the logarithm of the factor is a split, and a smaller one a dividend.
 MIN_SPLIT_STEP = np.log(1.2)
-# A gap matches a stated split if it differs from it by less than this share, in logarithms.
+# A split of a smaller ratio is never inverted, and an adjusted close is trusted to include it.
+MIN_LARGE_SPLIT = np.log(1.4)
+# A gap fits a split ratio if it differs from it by an ordinary gap, or by this share of it.
 MAX_SPLIT_ERROR = 1 / 3
+MIN_ORDINARY_GAP = 0.02
+AMBIGUITY_HINT = (
+    t"pass {Parameter('adjust', False)} if the prices are already adjusted, or else add an "
+    t"'Adj Close' column"
+)
 
 
 class Adjustment(NamedTuple):
-    """The column that states an adjustment, and the factor of each row's prices."""
+    """The factor of each row's prices.
 
-    role: str
-    stated: FloatArray
+    Attributes
+    ----------
+    close : the adjusted close as stated, or NaN. Multiplying by `factors` would round it.
+    is_complete : whether a cumulative column has a value for each bar and changes the returns.
+    """
+
     factors: FloatArray
+    close: FloatArray
+    is_complete: bool
 
 
 def find_adjustment_factors(frame: pd.DataFrame) -> FloatArray | None:
@@ -38,43 +51,62 @@ def find_adjustment_factors(frame: pd.DataFrame) -> FloatArray | None:
 
 
 def find_adjustment(frame: pd.DataFrame) -> Adjustment | None:
-    """Return the most preferred adjustment that `frame`, one series, oldest first, states."""
+    """Return the adjustment that `frame` states. It holds one series, oldest first."""
+    columns = _find_numeric_columns(frame)
+    role = next((role for role in CUMULATIVE_ROLES if role in columns), None)
+    if "close" not in columns or not (role or "split_ratio" in columns):
+        return None
+    close = _get_floats(columns["close"])
+    gaps = compute_gaps(close, _get_floats(columns.get("open", columns["close"])))
+    factors, stated = np.ones(len(close)), np.full(len(close), np.nan)
+    if role:
+        stated = _get_floats(columns[role])
+        factors = _compute_factors(role, columns[role], close, gaps)
+    is_complete = np.ptp(np.log(factors)) > 1e-4 and not (np.isnan(stated) & (close > 0)).any()
+    adjusted_close = stated if role == "adjusted_close" else np.full(len(close), np.nan)
+    if "split_ratio" in columns:
+        remaining_gaps = gaps - np.diff(np.log(factors), prepend=np.nan)
+        splits = _accumulate_splits(columns["split_ratio"], remaining_gaps, bool(role))
+        factors, adjusted_close = factors * splits, adjusted_close * splits
+    return Adjustment(factors, adjusted_close, bool(is_complete))
+
+
+def _find_numeric_columns(frame: pd.DataFrame) -> dict[str, pd.Series[float]]:
+    """Return the columns that an adjustment needs, by role, unless they hold no number."""
     roles = match_roles(frame.columns.tolist())
-    for role in (x for x in ADJUSTMENT_ROLES if x in roles and "close" in roles):
-        column = frame.iloc[:, roles[role][0]]
-        if column.dtype.kind in "fiu":
-            stated = column.to_numpy(np.float64, na_value=np.nan)
-            if not np.isnan(stated).all():
-                return Adjustment(role, stated, _compute_factors(frame, roles, role, stated))
-    return None
+    if roles.keys().isdisjoint(ADJUSTMENT_ROLES):
+        return {}
+    needed = (role for role in ("open", "close", *ADJUSTMENT_ROLES) if role in roles)
+    columns = {role: frame.iloc[:, roles[role][0]] for role in needed}
+    return {
+        role: column
+        for role, column in columns.items()
+        if column.dtype.kind in "fiu" and not np.isnan(_get_floats(column)).all()
+    }
 
 
 def _compute_factors(
-    frame: pd.DataFrame, roles: dict[str, list[int]], role: str, stated: FloatArray
+    role: str, column: pd.Series[float], close: FloatArray, gaps: FloatArray
 ) -> FloatArray:
-    close = _get_floats(frame, roles["close"][0])
-    name = frame.columns[roles[role][0]]
-    if role != "split_ratio" and (is_invalid := (stated <= 0) & (close > 0)).any():
+    """Return the factors that `column`, which has one of `CUMULATIVE_ROLES`, states."""
+    stated = _get_floats(column)
+    if (is_invalid := (stated <= 0) & (close > 0)).any():
         raise DataError(
-            t"column {name!r} must be positive to adjust the prices, got {stated[is_invalid][0]:g} "
-            t"at {frame.index[is_invalid][0]}: correct it, or pass "
+            t"column {column.name!r} must be positive to adjust the prices, got "
+            t"{stated[is_invalid][0]:g} at {column.index[is_invalid][0]}: correct it, or pass "
             t"{Parameter('adjust', False)}"
         )
     if role == "adjusted_close":
         return _fill_factors(close, stated)
-    gaps = compute_gaps(close, _get_floats(frame, roles.get("open", roles["close"])[0]))
-    if role == "split_ratio":
-        return _accumulate_splits(stated, gaps)
     with np.errstate(all="ignore"):
         stated = np.where(stated > 0, stated if role == "adjustment_factor" else 1 / stated, np.nan)
-    factors = np.where(np.isnan(stated), _fill_factors(close, close * stated), stated)
-    steps = np.diff(np.log(factors), prepend=np.log(factors[0]))
+    factors: FloatArray = np.where(np.isnan(stated), _fill_factors(close, close * stated), stated)
+    steps = np.diff(np.log(factors), prepend=np.nan)
     is_contradicted = (np.abs(steps) > MIN_SPLIT_STEP) & (np.abs(gaps - steps) > np.abs(gaps))
     if is_contradicted.any():
         raise DataError(
-            t"applying column {name!r} would add a price jump at "
-            t"{frame.index[is_contradicted][0]}: pass {Parameter('adjust', False)} if the "
-            t"prices are already adjusted, or else add an 'Adj Close' column"
+            t"applying column {column.name!r} would add a price jump at "
+            t"{column.index[is_contradicted][0]}: {AMBIGUITY_HINT}"
         )
     return factors
 
@@ -114,16 +146,29 @@ def scale_forecast(
     return np.where(spans_split, np.nan, values * factors)
 
 
-def _get_floats(frame: pd.DataFrame, index: int) -> FloatArray:
-    return frame.iloc[:, index].to_numpy(np.float64, na_value=np.nan)
+def _get_floats(column: pd.Series[float]) -> FloatArray:
+    return column.to_numpy(np.float64, na_value=np.nan)
 
 
-def _accumulate_splits(ratios: FloatArray, gaps: FloatArray) -> FloatArray:
+def _accumulate_splits(column: pd.Series[float], gaps: FloatArray, is_adjusted: bool) -> FloatArray:
     """Return the factors for the splits at which prices jump. yfinance lists applied ones too."""
+    ratios = _get_floats(column)
+    ratios = np.where((ratios > 0) & (ratios < np.inf) & np.isfinite(gaps), ratios, 1)
+    is_large = np.abs(np.log(ratios)) > MIN_LARGE_SPLIT
     # Vendors write a 4-for-1 split as 4 or as 0.25, so the gap gives the direction.
-    ratios = np.where((ratios > 0) & (ratios < np.inf), ratios, 1)
-    ratios = np.where(np.log(ratios) * gaps < 0, 1 / ratios, ratios)
-    is_unapplied = np.abs(gaps - np.log(ratios)) < MAX_SPLIT_ERROR * np.abs(np.log(ratios))
+    ratios = np.where(is_large & (np.log(ratios) * gaps < 0), 1 / ratios, ratios)
+    is_split = is_large if is_adjusted else ratios != 1
+    other_gaps = np.abs(gaps[~is_split & np.isfinite(gaps)])
+    ordinary_gap = max(MIN_ORDINARY_GAP, np.quantile(other_gaps, 0.99) if len(other_gaps) else 0)
+    tolerances = MAX_SPLIT_ERROR * np.abs(np.log(ratios))
+    tolerances = np.where(is_large, tolerances, np.maximum(tolerances, ordinary_gap))
+    is_unapplied = is_split & (np.abs(gaps - np.log(ratios)) < tolerances)
+    is_ambiguous = is_split & (is_unapplied == (np.abs(gaps) < tolerances))
+    if is_ambiguous.any() and not is_adjusted:
+        raise DataError(
+            t"column {column.name!r} lists a split at {column.index[is_ambiguous][0]}, and the "
+            t"prices do not show whether it has been applied: {AMBIGUITY_HINT}"
+        )
     cumulative_ratios = np.cumprod(np.where(is_unapplied, ratios, 1))
     factors: FloatArray = cumulative_ratios / cumulative_ratios[-1]
     return factors

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 import pandas as pd
 
 from btpinball.core.adjustment import (
     ADJUSTMENT_ROLES,
-    CUMULATIVE_ROLES,
     find_adjustment,
     is_adjusted_name,
     scale_forecast,
@@ -16,6 +16,8 @@ from btpinball.core.adjustment import (
 from btpinball.core.arrays import FloatArray
 from btpinball.core.columns import PRICE_COLUMNS, convert_to_identifier, get_role
 from btpinball.core.errors import DataError, Parameter
+
+type GapPolicy = Literal["ignore", "warn", "refuse"]
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class SymbolBars:
         under their own names.
     undeclared_columns : tuple of str
         Further columns that were not scaled, and may be in the units of the traded price.
-    can_have_splits : bool
-        Whether adjustment was requested and the source states none that covers every split.
+    gap_policy : {"ignore", "warn", "refuse"}
+        What a gap of a whole ratio gets: nothing with `adjust=False`, and only a warning where
+        the source states a complete adjustment.
     factors : ndarray or None
         What the prices of each loaded row were multiplied by, if any changed.
     """
@@ -38,7 +41,7 @@ class SymbolBars:
     symbol: str
     bars: pd.DataFrame
     undeclared_columns: tuple[str, ...] = ()
-    can_have_splits: bool = False
+    gap_policy: GapPolicy = "ignore"
     factors: FloatArray | None = None
 
 
@@ -54,21 +57,20 @@ def adjust_bars(
     The columns `forecasts` are in the units of the column `actual`.
     """
     adjustment = find_adjustment(bars)
-    can_have_splits = adjustment is None or adjustment.role not in CUMULATIVE_ROLES
+    gap_policy: GapPolicy = "warn" if adjustment and adjustment.is_complete else "refuse"
     if adjustment is None or (adjustment.factors == 1).all():
-        return SymbolBars(symbol, bars, (), can_have_splits)
+        return SymbolBars(symbol, bars, (), gap_policy)
     factors = adjustment.factors
     numbers = bars.select_dtypes("float")
     traded = dict(zip(numbers.columns.tolist(), numbers.to_numpy().T, strict=True))
     declared = set(map(convert_to_identifier, () if price_columns is None else price_columns))
     scaled = [x for x in traded if x in PRICE_COLUMNS or convert_to_identifier(x) in declared]
     columns = {name: traded[name] * factors for name in scaled}
-    if adjustment.role == "adjusted_close":
-        # A price that equals the close must equal the adjusted close, without rounding error.
-        is_exact = (adjustment.stated > 0) & np.isfinite(adjustment.stated) & (traded["close"] > 0)
-        for name in scaled:
-            is_close = is_exact & (traded[name] == traded["close"])
-            columns[name] = np.where(is_close, adjustment.stated, columns[name])
+    # A price that equals the close must equal the adjusted close, without rounding error.
+    is_exact = (adjustment.close > 0) & np.isfinite(adjustment.close) & (traded["close"] > 0)
+    for name in scaled:
+        is_close = is_exact & (traded[name] == traded["close"])
+        columns[name] = np.where(is_close, adjustment.close, columns[name])
     if "volume" in traded:
         columns["volume"] = traded["volume"] / factors  # this preserves the traded value
     further = [x for x in traded if x not in columns and get_role(x) not in ADJUSTMENT_ROLES]
@@ -84,7 +86,7 @@ def adjust_bars(
         adjusted = pd.concat([adjusted, bars.drop(columns=numbers.columns)], axis="columns")
     adjusted.attrs = bars.attrs
     undeclared = [x for x in undeclared if x != actual and x not in forecasts]
-    return SymbolBars(symbol, adjusted, tuple(undeclared), can_have_splits, factors)
+    return SymbolBars(symbol, adjusted, tuple(undeclared), gap_policy, factors)
 
 
 def create_undeclared_error(column: str) -> DataError:

@@ -1,4 +1,4 @@
-"""Opening gaps that look like splits, in prices that state no adjustment."""
+"""Opening gaps that look like splits that no column states."""
 
 from typing import NamedTuple
 
@@ -29,11 +29,12 @@ def check_split_gaps(loaded: SymbolBars, rows: slice = slice(None)) -> None:
     """Refuse a backtest of `rows` across a gap of a whole ratio. Warn of other suspicious gaps."""
     first, stop, _ = rows.indices(len(loaded.bars))
     gaps = [gap for gap in _find_gaps(loaded) if gap.row < stop]
-    if splits := [gap for gap in gaps if gap.is_whole and gap.row > first]:
+    splits = [gap for gap in gaps if gap.is_whole and gap.row > first]
+    if splits and loaded.gap_policy == "refuse":
         raise DataError(
             t"{loaded.symbol}: a price gap looks like a split ({_format_gaps(loaded, splits)}), "
-            t"which would count as a real move: use adjusted prices, add an 'Adj Close' or a "
-            t"'Split Ratio' column, or pass {Parameter('adjust', False)} if the move is real"
+            t"which would count as a real move: use adjusted prices, state it in an 'Adj Close' "
+            t"or a 'Split Ratio' column, or pass {Parameter('adjust', False)} if the move is real"
         )
     if gaps:
         issue_warning(DataWarning(f"{loaded.symbol}: {_describe_gaps(loaded, gaps)}"))
@@ -53,7 +54,7 @@ def describe_split_gaps(loaded: SymbolBars) -> str | None:
 
 def _find_gaps(loaded: SymbolBars) -> list[Gap]:
     bars, names = loaded.bars, loaded.bars.columns.tolist()
-    if not loaded.can_have_splits or "close" not in names:
+    if loaded.gap_policy == "ignore" or "close" not in names:
         return []
     # Indexing one array is several times as fast as selecting the frame's columns.
     indexes = [names.index(name) for name in ("close", "open" if "open" in names else "close")]
@@ -75,7 +76,7 @@ def _find_gaps(loaded: SymbolBars) -> list[Gap]:
 def _describe_gaps(loaded: SymbolBars, gaps: list[Gap]) -> str:
     return (
         f"a price gap looks like a split ({_format_gaps(loaded, gaps)}), and counts as a real "
-        "move: use adjusted prices, or add an 'Adj Close' column"
+        "move: use adjusted prices, or state it in an 'Adj Close' column"
     )
 
 

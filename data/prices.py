@@ -12,9 +12,11 @@ import pandas as pd
 lazy from narwhals.typing import IntoFrame
 
 from btpinball.core.columns import (
+    PRICE_COLUMNS,
     convert_to_identifier,
     find_column,
     format_names,
+    get_role,
     match_name,
 )
 from btpinball.core.errors import DataError, DataWarning, Parameter, ParameterError, issue_warning
@@ -76,7 +78,8 @@ def load_bars(
     Parameters
     ----------
     actual : str, optional
-        The column that is scored. A source that has it needs no close.
+        The column that is scored. A source that has it needs no close, and its zero prices
+        are missing.
     forecasts : sequence of str
         Columns in the units of `actual`. They are scaled if it is, and need no declaration.
     keep_text : bool
@@ -89,6 +92,8 @@ def load_bars(
     found = find_only_source(source, replace(options, actual=actual, keep_text=keep_text))
     symbol, bars = found.symbol, found.read()
     _check_price_columns(price_columns, [bars])
+    if actual or forecasts:
+        bars = mask_zero_prices(SymbolBars(symbol, bars)).bars
     if not adjust:
         return SymbolBars(symbol, bars)
     # The caller reports a forecast that does not exist.
@@ -186,6 +191,31 @@ def _check_price_columns(price_columns: Sequence[str] | None, frames: list[pd.Da
                 t"{Parameter('price_columns')} has {name!r}, which is not a column: choose from "
                 t"{format_names(names.values())}"
             )
+
+
+def mask_zero_prices(loaded: SymbolBars) -> SymbolBars:
+    """Make zero prices missing, as vendors write them for a bar with no trades.
+
+    Zero is a real value of a spread, and of a close whose source name is not that of a price.
+    """
+    bars = loaded.bars
+    source_roles = {
+        get_role(x) for x, role in bars.attrs["source_names"].items() if role == "close"
+    }
+    if "close" not in bars or source_roles.isdisjoint(["close", "adjusted_close"]):
+        return loaded
+    prices = {name: bars[name].to_numpy() for name in PRICE_COLUMNS if name in bars}
+    is_zero = np.any([values == 0 for values in prices.values()], axis=0)
+    if not is_zero.any() or any((values < 0).any() for values in prices.values()):
+        return loaded
+    issue_warning(
+        DataWarning(
+            f"{loaded.symbol}: {is_zero.sum():,} of {len(bars):,} bars have a zero price, which "
+            f"counts as missing, the first at {bars.index[is_zero][0]}"
+        )
+    )
+    masked = {name: np.where(values == 0, np.nan, values) for name, values in prices.items()}
+    return replace(loaded, bars=bars.assign(**masked))
 
 
 def select_tradable_bars(loaded: SymbolBars) -> SymbolBars:

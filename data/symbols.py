@@ -58,6 +58,8 @@ def split_columns(table: Table, options: Options) -> Groups:
     is_ambiguous = all(get_role(name) in BAR_COLUMNS for name in names)  # such as C and O
     if 2 * sum(is_ticker) <= len(names) or is_ambiguous:
         return {"": columns}
+    if len(closes) == 1:
+        return {names[0]: columns}
     check_distinct_symbols(closes)
     return _group_closes(table, closes)
 

@@ -43,12 +43,28 @@ def test_adjusted_close_is_exact_and_applies_once():
     assert load_bars(adjusted).factors is None
 
 
-@pytest.mark.parametrize(("ratio", "stated"), [(4, 4), (4, 0.25), (0.1, 0.1), (1.5, 1.5)])
+@pytest.mark.parametrize(
+    ("ratio", "stated"), [(4, 4), (4, 0.25), (0.1, 0.1), (1.5, 1.5), (1.1, 1.1)]
+)
 def test_split_column_applies_only_where_the_prices_jump(ratio, stated):
     splits = {"Stock Splits": np.where(ROWS == 200, stated, 0)}
     traded = unadjust_bars(np.where(ROWS < 200, ratio, 1.0))
     for bars in (traded, BARS):
         assert_close(load_bars(bars.assign(**splits)).bars[BARS.columns], BARS)
+
+
+def test_split_that_the_adjusted_close_omits_is_applied():
+    traded = TRADED.assign(**{"Adj Close": TRADED.close, "splits": np.where(ROWS == 200, 4, 0)})
+    assert_close(load_bars(traded).bars[BARS.columns], BARS)
+
+
+@pytest.mark.parametrize(("ratio", "traded_ratio"), [(1.1, 1.055), (1.04, 1 / 1.04), (1.01, 1.01)])
+def test_small_split_that_the_prices_do_not_confirm_is_refused(ratio, traded_ratio):
+    traded = unadjust_bars(np.where(ROWS < 200, traded_ratio, 1.0))
+    traded["splits"] = np.where(ROWS == 200, ratio, 0)
+    with pytest.raises(DataError, match="'splits' lists a split at 2020-10-12.*adjust=False"):
+        load_bars(traded)
+    assert_close(load_bars(traded.assign(adj_close=BARS.close)).bars.close, BARS.close)
 
 
 @pytest.mark.parametrize("row", [0, 199, 200, 299])

@@ -45,10 +45,22 @@ def test_only_a_gap_inside_the_traded_rows_is_refused():
         check_split_gaps(loaded, slice(59, 61))
 
 
-def test_split_column_does_not_excuse_an_unlisted_split():
+@pytest.mark.parametrize("kind", ["no splits", "equal", "partly empty"])
+def test_column_that_misses_the_split_does_not_excuse_it(kind):
     bars = create_gap(2)
-    assert "2-for-1" in describe_split_gaps(load_bars(bars.assign(splits=0)))
-    assert describe_split_gaps(load_bars(bars.assign(adj_close=bars.close))) is None
+    columns = {
+        "no splits": {"splits": 0},
+        "equal": {"adj_close": bars.close},
+        "partly empty": {"adj_close": (bars.close * np.linspace(0.9, 1, 100))[70:]},
+    }
+    with pytest.raises(DataError, match="2-for-1"):
+        check_split_gaps(load_bars(bars.assign(**columns[kind])))
+
+
+def test_gap_that_a_complete_adjustment_leaves_is_a_warning():
+    bars = create_gap(2)
+    with pytest.warns(DataWarning, match="2-for-1"):
+        check_split_gaps(load_bars(bars.assign(adj_close=bars.close * np.linspace(0.9, 1, 100))))
 
 
 def test_crashes_and_returns_are_not_splits():

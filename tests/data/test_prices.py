@@ -102,6 +102,16 @@ def test_frame_keeps_missing_bars_until_they_would_be_traded():
         assert len(select_tradable_bars(loaded).bars) == 38
 
 
+def test_zero_prices_are_missing_where_they_are_scored():
+    frame = BARS.copy()
+    frame.iloc[6] = 0
+    with pytest.warns(DataWarning, match="1 of 40 bars have a zero price"):
+        assert load_bars(frame, actual="close").bars.iloc[6].isna().tolist() == [True] * 4 + [False]
+    demand = [frame[["close"]].set_axis([name], axis=1) for name in ("y", "SALES")]
+    for real in (frame.assign(low=frame.low - 1), *demand):
+        assert load_bars(real, actual="close").bars["close"].iloc[6] == 0
+
+
 def test_one_failure_does_not_stop_the_other_symbols():
     results = dict(iterate_prices({"A": BARS.drop(columns="close"), "B": BARS}))
     assert str(results["A"]).startswith("A: no close among")
