@@ -16,7 +16,7 @@ from btpinball.analysis.significance import CONTROL_LABEL
 from btpinball.analysis.simulation import Progress, Setup, Simulator, load_benchmark
 from btpinball.analysis.timeline import Timeline, locate_first_bar, measure_warmup
 from btpinball.analysis.warning_collection import WarningCollector
-from btpinball.core.errors import DataError, Parameter
+from btpinball.core.errors import BtpinballWarning, DataError, Parameter, issue_warning
 from btpinball.core.times import DateLike
 from btpinball.data.prices import Prices, ReadOptions, check_read_options
 from btpinball.engine.adapter.introspection import get_parameter_values
@@ -121,6 +121,8 @@ def run_backtest(
         accounts[name] = Account.from_strategy(finished, timeline.scored_days)
         if hasattr(finished, "get_extra_controls"):
             controls |= finished.get_extra_controls(accounts[name].compute_exposure())
+        if controls and any(len(feed) < feed.buflen() for feed in finished.datas):
+            simulator = simulator.truncate(timeline.days[-1])  # The strategy stopped its run.
         for label, control in controls.items():
             with WarningCollector(reissue=False):  # They repeat those of the strategy's own run.
                 run = simulator.run_strategy(*control, timeline.start, progress=report_progress)
@@ -150,7 +152,8 @@ def analyze_backtest(strategy: bt.Strategy, *, benchmark: Prices | None = None) 
     Raises
     ------
     DataError
-        If the run did not record its prices, its equity or its added cash, or ended in its warm-up.
+        If the run did not record its prices, its equity or its added cash, or ended in its warm-up,
+        or had several strategies.
         `btpinball.Cerebro` records them, and so does `bt.Cerebro` with its default observers,
         except for added cash.
 
@@ -180,6 +183,10 @@ def _check_recording(strategy: Strategy) -> None:
             "strategy must be one finished strategy, such as cerebro.run()[0] (under optstrategy, "
             f"that needs optreturn=False), got {type(strategy).__name__}"
         )
+    if len(strategy.cerebro.runningstrats) > 1:
+        raise DataError(
+            "several strategies shared the broker's equity: run each in its own cerebro"
+        )
     if strategy.cerebro.p.exactbars > 0:
         raise DataError(t"{Parameter('exactbars', 1)} keeps no prices: run with exactbars=0 or -1")
     if (recorded := get_recorded_equity(strategy)) is None:
@@ -197,5 +204,9 @@ def _check_recording(strategy: Strategy) -> None:
 
 def _find_scored_bars(finished: Strategy) -> Timeline:
     timeline = Timeline.from_strategy(finished)
+    if len(finished) and len((seen := timeline.end_with(finished)).days) < len(timeline.days):
+        text = f"stopped the run on {seen.format_time(-1)}, so later bars are not scored"
+        issue_warning(BtpinballWarning(f"{type(finished).__name__} {text}"))
+        timeline = seen
     first_days = measure_warmup(finished, timeline.days.max(initial=0))
     return locate_first_bar(timeline, finished, [first_days])

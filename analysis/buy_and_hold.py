@@ -38,8 +38,12 @@ def list_assets(strategy: Strategy, days: FloatArray) -> list[Asset]:
     assets = []
     for feed in list_symbol_feeds(strategy):
         bar_days, opens, closes = get_bar_prices(feed)
-        indexes = days.searchsorted(bar_days).clip(max=len(days) - 1)
-        assets.append(Asset(indexes, opens, closes, getattr(feed, "end_day", inf) < inf, feed))
+        count, has_ended = (
+            bar_days.searchsorted(days[-1], "right"),
+            getattr(feed, "end_day", inf) < days[-1],
+        )
+        indexes = days.searchsorted(bar_days[:count])
+        assets.append(Asset(indexes, opens[:count], closes[:count], has_ended, feed))
     return assets
 
 

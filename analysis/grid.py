@@ -75,6 +75,7 @@ class PointEvaluator:
     grid: Grid
     simulator: Simulator
     timeline: Timeline
+    needs_all_bars: bool  # If so, a point that stops its run has failed.
 
     def run_warmup(self, index: int) -> Strategy:
         with WarningCollector(reissue=False):
@@ -91,15 +92,27 @@ class PointEvaluator:
         simulator, timeline = self.simulator, self.timeline.score_from(first_index)
         if stop_index is not None:
             simulator = simulator.truncate(timeline.scored_days[stop_index - 1])
-        return simulator.run_strategy(self.strategy, self.grid.get_params(index), timeline.start)
+        finished = simulator.run_strategy(
+            self.strategy, self.grid.get_params(index), timeline.start
+        )
+        if self.needs_all_bars and finished.datetime[0] < timeline.scored_days[:stop_index][-1]:
+            raise ParameterError(
+                t"{self.strategy.__name__} calls runstop, and a walk-forward test needs every bar: "
+                t"limit the bars with {Parameter('end')}"
+            )
+        return finished
 
     def score_point(
         self, index: int, first_index: int, windows: list[Window], stop_index: int | None = None
     ) -> Score:
         with WarningCollector(reissue=False) as issued:
             finished = self.run_point(index, first_index, stop_index)
-        account = Account.from_strategy(finished, self.timeline.days[first_index:][:stop_index])
+        timeline = self.timeline.score_from(first_index).end_with(finished)
+        account = Account.from_strategy(finished, timeline.scored_days)
         reason = explain_missing_test(account)
+        if stop_index is None and len(timeline.days) < len(self.timeline.days):
+            reason = "the strategy stopped its run early"
+            windows = [Window(0, len(account.equity), timeline.compute_bars_per_year())]
         return Score(
             [account.select_bars(first, stop).compute_metrics(x) for first, stop, x in windows],
             None if reason else estimate_sharpe_ratio(account),
@@ -134,12 +147,18 @@ class GridRunner:
     """
 
     def __init__(
-        self, strategy: type[bt.Strategy], grid: Grid, simulator: Simulator, n_jobs: int
+        self,
+        strategy: type[bt.Strategy],
+        grid: Grid,
+        simulator: Simulator,
+        n_jobs: int,
+        *,
+        needs_all_bars: bool = False,
     ) -> None:
         self.grid, self.blank_run = grid, simulator.run_internal_strategy(bt.Strategy)
         timeline = Timeline.from_strategy(self.blank_run)
         simulator = replace(simulator, indicator_cache=IndicatorCache())
-        self.evaluator = PointEvaluator(strategy, grid, simulator, timeline)
+        self.evaluator = PointEvaluator(strategy, grid, simulator, timeline, needs_all_bars)
         self._pool = WorkerPool(self.evaluator, n_jobs)
         self.failures: dict[int, Failure] = {}
         first_days, indexes = set(), range(grid.point_count)

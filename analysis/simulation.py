@@ -171,6 +171,7 @@ class Simulator:
         """Return a strategy after `run`. A `start` replaces the simulator's own."""
         cerebro = self._create_cerebro(start=start or self.start, progress=progress)
         self._configure_cerebro(cerebro)
+        cerebro.truncate_inputs()
         cerebro.addstrategy(strategy, **params)
         with warnings.catch_warnings():
             if issubclass(strategy, SampleStrategy):  # The result reports the same problems.

@@ -41,6 +41,11 @@ class Timeline:
         """Return the index of the first bar on or after `day`."""
         return int(self.days.searchsorted(day))
 
+    def end_with(self, finished: Strategy) -> Self:
+        """Drop the bars after the last one that `finished` saw, if it stopped its run."""
+        count = self.days.searchsorted(finished.datetime[0], "right")
+        return replace(self, days=self.days[:count], times=self.times[:count])
+
     def score_from(self, first_index: int) -> Self:
         return replace(self, first_index=first_index)
 

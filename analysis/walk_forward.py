@@ -133,7 +133,7 @@ def run_walk_forward(
         simulator = simulator.load_symbols(
             strategy, prices, benchmark, start, end, adjust, price_columns, options
         )
-        runner = GridRunner(strategy, points, simulator, n_jobs)
+        runner = GridRunner(strategy, points, simulator, n_jobs, needs_all_bars=True)
         train_windows, test_windows = _plan_windows(runner, train_bars, test_bars)
         joined = runner.create_window(train_bars - 1, test_windows[-1].stop_index)
         timeline = runner.timeline.score_from(runner.timeline.first_index + joined.first_index)
@@ -249,7 +249,7 @@ def _replay_segments(
 ) -> tuple[Strategy, Account]:
     """Run one account through `segments`. Its unfilled orders are those of the points.
 
-    Where the account itself lacks the cash for a scaled position, that is an effect of rounding.
+    Where the account itself lacks the cash for a scaled position, that is an effect of scaling.
     """
     replay = simulator.run_internal_strategy(Replay, segments=segments)
     unfilled_orders = [order for segment in segments for order in segment.unfilled_orders]

@@ -1,13 +1,16 @@
 """Where a strategy's warm-up ends, and runs that stop as soon as that is known."""
 
+from dataclasses import replace
 from math import inf
 
 import backtrader as bt
 import numpy as np
+import pandas as pd
 
 from btpinball.engine.execution import get_feed_warmups
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
 from btpinball.engine.feed.sources import find_source_feeds, list_symbol_feeds
+from btpinball.engine.feed.timing import describe_feed, is_price_feed
 from btpinball.engine.indicator_cache import IndicatorCache
 from btpinball.engine.ledger import (
     list_orders,
@@ -94,6 +97,23 @@ class SimulationCerebro(RunnerCerebro):
     indicator_cache: IndicatorCache | None = None
     symbol_count: int | None = None  # Any further feeds, which `setup` adds, are only inputs.
     _is_probing = False
+
+    def truncate_inputs(self) -> None:
+        """Drop the bars of further feeds that end after the last symbol's."""
+        timings = [x.timing for x in self.datas[: self.symbol_count] if len(x.timing.times)]
+        last = max(timings, key=lambda timing: timing.day_numbers[-1])
+        for feed in (x for x in self.datas[self.symbol_count :] if not x._clone):
+            excess = max(describe_feed(feed).size.duration - last.size.duration, pd.Timedelta(0))
+            margin = last.size.duration - excess - pd.Timedelta(milliseconds=1)
+            last_day = last.day_numbers[-1] + max(margin, -excess) / pd.Timedelta(days=1)
+            if is_price_feed(feed):
+                timing, count = feed.timing, feed.timing.day_numbers.searchsorted(last_day, "right")
+                feed.p.dataname = feed.p.dataname.iloc[:count]
+                feed.timing = replace(
+                    timing, times=timing.times[:count], closes=timing.closes[:count]
+                )
+            elif feed.p.todate is None:
+                feed.p.todate = bt.num2date(last_day)
 
     def run_warmup(self) -> list[Strategy]:
         """Run only as many bars as `find_first_days` needs, which for most strategies is none."""

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from math import inf
+from math import inf, isclose
 from typing import Any
 
 import backtrader as bt
@@ -114,10 +114,6 @@ class Replay(bt.Strategy):
         self.broker.setcash(self.p.segments[0].initial_cash)
         self.broker.set_filler(None)  # The runs' fills are already limited by it.
 
-    def _scale_size(self, size: float) -> float:
-        """Convert a size of the current segment's run. A whole number of units stays whole."""
-        return round(size * self._scale) if float(size).is_integer() else size * self._scale
-
     def next(self) -> None:
         day = self.datetime[0]
         if self.broker.getvalue() <= 0:
@@ -132,7 +128,7 @@ class Replay(bt.Strategy):
         if day in segment.fills:
             self._repeat_fills(segment.fills[day])
         for index, size, terms in segment.open_orders if day == segment.last_day else []:
-            self._place_order(index, self._scale_size(size), **terms)
+            self._place_order(index, self._scale * size, **terms)
 
     prenext = next
 
@@ -144,14 +140,18 @@ class Replay(bt.Strategy):
         for name, value in segment.cost_params.items():
             setattr(self.broker.p, name, value)
         for index, feed in enumerate(self.datas):
-            if len(feed):
-                self.order_target_size(feed, self._scale_size(segment.positions.get(index, 0)))
+            target = self._scale * segment.positions.get(index, 0)
+            if not isclose(target, self._get_expected_size(index)):
+                self.order_target_size(feed, target)
+
+    def _get_expected_size(self, feed_index: int) -> float:
+        feed = self.datas[feed_index]
+        return float(self.getposition(feed).size + get_pending_size(self.broker, feed))
 
     def _repeat_fills(self, fills: list[OrderRecord]) -> None:
         planned_positions: dict[int, float] = {}
         for index, position, terms in fills:
-            feed, target = self.datas[index], self._scale_size(position)
-            current = self.getposition(feed).size + get_pending_size(self.broker, feed)
+            target, current = self._scale * position, self._get_expected_size(index)
             change = target - planned_positions.get(index, current)
             planned_positions[index] = target
             self._place_order(

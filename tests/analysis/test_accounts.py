@@ -130,7 +130,6 @@ def test_walk_forward_adds_up_and_ignores_later_prices(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_walk_forward_of_one_point_has_its_returns(seed):
     prices, params, setup = create_case(seed)
-    params["unit"] = 0.1 * np.pi  # No size is whole, so none is rounded.
     options = {"params": params, "setup": setup, "train_bars": 30, "test_bars": 20, "n_jobs": 1}
     returns = run_walk_forward(RandomOrders, prices, {"seed": seed}, **options).returns
     expected = run_backtest(RandomOrders, prices, params | {"seed": seed}, setup=setup).returns

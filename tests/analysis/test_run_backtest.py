@@ -8,6 +8,7 @@ import pytest
 from btpinball import CalmTrend, Cerebro, RiskBudget, load_sample, price_feed, run_backtest
 from btpinball.analysis.backtest import analyze_backtest
 from btpinball.core.errors import (
+    BtpinballWarning,
     DataError,
     DataWarning,
     OrderWarning,
@@ -379,6 +380,10 @@ def test_analysis_refuses_a_run_that_recorded_too_little():
     )
     with pytest.raises(DataError, match="as when cash is added"):
         analyze_backtest(finished)
+    with pytest.raises(DataError, match="several strategies"):
+        analyze_backtest(
+            run_strategy(BuyOnce, generate_bars(), prepare=lambda x: x.addstrategy(Deposit))
+        )
     with pytest.raises(TypeError, match="one finished strategy"):
         analyze_backtest([finished])
 
@@ -484,14 +489,35 @@ def test_deposit_is_not_a_return(add_cash):
     assert result.monthly_returns.sum(axis=None) == 0
 
 
-def test_strategy_that_stops_the_run_keeps_its_last_value():
-    class Stop(BuyOnce):
+def test_strategy_that_stops_the_run_is_scored_up_to_there():
+    class Stop(Crossover):
+        params = (("use_loss", True),)
+
         def next(self):
-            if len(self) == 50:
+            super().next()
+            if len(self) == 50 and self.p.use_loss:
                 self.cerebro.runstop()
 
-    equity = run_backtest(Stop, generate_bars()).equity
-    assert equity[49:].tolist() == [equity.iloc[49]] * 71 != [100_000] * 71
+    bars = generate_bars()
+    with pytest.warns(BtpinballWarning, match="Stop stopped the run on 2020-03-13"):
+        result = run_backtest(Stop, bars)
+    assert result.comparison.equals(run_backtest(Stop, bars[:50]).comparison)
+
+
+@pytest.mark.parametrize("create_feed", [create_stock_feed, price_feed])
+def test_feed_from_setup_does_not_extend_the_run(create_feed):
+    class First(bt.Strategy):
+        def nextstart(self):
+            self.buy(size=10)
+
+    def setup(cerebro):
+        cerebro.adddata(create_feed(generate_bars(seed=1)))
+
+    result = run_backtest(First, generate_bars(), setup=setup, end="2020-02-12")
+    assert result.comparison.equals(
+        run_backtest(First, generate_bars(), end="2020-02-12").comparison
+    )
+    assert len(result.strategy.data1) == len(result.strategy.data0)
 
 
 def test_short_span_has_no_annual_return():

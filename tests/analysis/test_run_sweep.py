@@ -17,7 +17,7 @@ import pytest
 from dask.distributed import Client, LocalCluster
 from nbclient import NotebookClient
 
-from btpinball import run_backtest, run_sweep
+from btpinball import run_backtest, run_sweep, run_walk_forward
 from btpinball.analysis.grid import find_best_point, rank_points
 from btpinball.core.errors import BtpinballError, ParameterError
 from support import generate_bars
@@ -271,6 +271,22 @@ def test_resampling_in_setup_gives_the_backtests_result():
     table = run_sweep(Weekly, BARS, {"period": [2, 4]}, setup=setup, n_jobs=1)
     expected = run_backtest(Weekly, BARS, {"period": 4}, setup=setup).metrics
     assert table.loc[1, expected.index].astype(float).equals(expected)
+
+
+@pytest.mark.filterwarnings("ignore:Stop stopped the run")
+def test_point_that_stops_its_run_equals_its_backtest_and_is_not_tested():
+    class Stop(Crossover):
+        def next(self):
+            super().next()
+            if len(self) == self.p.size:
+                self.cerebro.runstop()
+
+    table = run_sweep(Stop, BARS, {"size": [150, 500]}, n_jobs=1)
+    expected = run_backtest(Stop, BARS, {"size": 150}).metrics
+    assert table.loc[0, expected.index].astype(float).equals(expected)
+    assert table["selection_p"].isna().tolist() == [True, False]
+    with pytest.raises(ParameterError, match="calls runstop"):
+        run_walk_forward(Stop, BARS, {"size": 150}, train_bars=50, test_bars=50, n_jobs=1)
 
 
 class Exit(Crossover):

@@ -65,7 +65,7 @@ def test_each_fold_holds_the_best_point_of_its_training_window(objective):
         assert fold[f"train_{objective}"] == pytest.approx(scores[fold["period"]])
         window = slice(fold["test_start"], fold["test_end"])
         expected = runs[fold["period"]].returns[window][1:]
-        np.testing.assert_allclose(result.returns[window][1:], expected, rtol=0.01)
+        np.testing.assert_allclose(result.returns[window][1:], expected, rtol=0.005)
     assert (1 + folds["total_return"]).prod() == pytest.approx(1 + result.metrics["total_return"])
     assert folds["costs"].sum() == pytest.approx(result.orders["commission"].sum())
 
@@ -83,16 +83,15 @@ def test_the_strategys_own_costs_are_paid_only_where_the_choice_changes():
             self.broker.setcommission(2, commtype=bt.CommInfoBase.COMM_FIXED, stocklike=True)
             self.broker.set_slippage_fixed(0.5)
 
-    # The price rises for 130 bars, and then falls. The account is so large that no size is scaled.
+    # The price rises for 130 bars, and then falls. The large account keeps the scale near 1.
     closes = 200 - 0.1 * np.abs(np.arange(260.0) - 130)
     bars = BARS.assign(open=closes, close=closes, high=closes + 1, low=closes - 1)
     result = walk_forward(Costly, bars, {"size": [-10, 10]}, objective="total_return", cash=1e7)
     assert result.folds["size"].tolist() == [10, 10, 10, -10]
-    assert result.orders[["fill_time", "fill_size", "fill_price"]].to_numpy().tolist() == [
-        [bars.index[60], 10, closes[60] + 0.5],
-        [bars.index[210], -20, closes[210] - 0.5],
-    ]
-    assert result.folds["costs"].tolist() == pytest.approx([25, 0, 0, 50])
+    assert result.orders["fill_time"].tolist() == list(bars.index[[60, 210]])
+    assert result.orders["fill_size"].tolist() == pytest.approx([10, -20], rel=1e-4)
+    assert result.orders["fill_price"].tolist() == [closes[60] + 0.5, closes[210] - 0.5]
+    assert result.folds["costs"].tolist() == pytest.approx([25, 0, 0, 50], rel=1e-4)
 
 
 def test_positions_are_scaled_to_the_account():
@@ -107,10 +106,23 @@ def test_positions_are_scaled_to_the_account():
     bars.iloc[:, :4] = bars.iloc[:, :4].mul(1.01 ** np.arange(260), axis=0)
     result = walk_forward(AllIn, bars, {"size": 1})
     assert result.metrics["exposure"] == pytest.approx(1, abs=0.01)
-    assert result.orders["fill_size"].item() == 100_000 // (bars.open.iloc[60] * 1.001)
+    expected = 100_000 / (bars.open.iloc[60] * 1.001)
+    assert result.orders["fill_size"].item() == pytest.approx(expected, rel=0.01)
 
 
-def test_rounding_of_a_scaled_position_is_not_an_unfilled_order():
+def test_one_contract_is_held_as_a_fraction():
+    def setup(cerebro):
+        cerebro.broker.setcommission(margin=2_000, mult=500)
+
+    bars, options = BARS.copy(), {"setup": setup, "cash": 10_000}
+    bars.iloc[:, :4] = np.outer(100 + np.arange(260.0), np.ones(4))
+    result = walk_forward(Hold, bars, {"size": 1}, **options)
+    expected = run_backtest(Hold, bars, {"size": 1}, **options).returns
+    assert 0 < result.orders["fill_size"].item() < 0.5
+    np.testing.assert_allclose(result.returns[1:], expected[60:], rtol=0.02)
+
+
+def test_shortfall_of_a_scaled_position_is_not_an_unfilled_order():
     class AllIn(Momentum):
         def next(self):
             if (self.changes[0][0] > 0) != bool(self.position):
@@ -154,8 +166,10 @@ def test_stop_orders_fill_at_their_prices_and_the_last_stay_open():
 
     orders = walk_forward(Stops, grid={"size": 1}, cash=1e7).orders
     expected = run_backtest(Stops, BARS, cash=1e7).orders.query("status != 'Canceled'")
-    columns = ["type", "size", "status", "fill_time", "fill_price"]
-    assert orders[columns][-20:].to_csv(index=False) == expected[columns][-20:].to_csv(index=False)
+    assert orders["size"][-20:].tolist() == pytest.approx(expected["size"][-20:].tolist(), rel=1e-3)
+    options = {"index": False, "float_format": "%.6f"}
+    columns = ["type", "status", "fill_time", "fill_price"]
+    assert orders[columns][-20:].to_csv(**options) == expected[columns][-20:].to_csv(**options)
     assert orders["status"].iloc[-1] == "Submitted"
 
 
@@ -165,7 +179,7 @@ def test_symbol_that_ends_is_closed_once():
         result = walk_forward(prices=prices)
     last_trade = result.trades.query("symbol == 'b'").iloc[-1]
     assert last_trade["exit_time"] == prices["b"].index[-1]
-    assert result.orders.query("symbol == 'b'")["fill_size"].sum() == 0
+    assert result.orders.query("symbol == 'b'")["fill_size"].sum() == pytest.approx(0, abs=1e-9)
     assert result.comparison["unfilled_count"].sum() == 0
 
 

@@ -60,7 +60,54 @@ def test_every_stock_indicator_has_the_same_values_from_the_cache():
         for _ in range(2):
             actual = compute_lines(lambda _, indicator=indicator: [indicator()], cache)
             np.testing.assert_array_equal(actual, expected, err_msg=indicator.__name__)
+        for name, default in indicator.params._getitems():
+            if type(default) in (int, float):
+
+                def create_changed(_, indicator=indicator, params=((name, default + 1),)):
+                    return [indicator(**dict(params))]
+
+                actual = compute_lines(create_changed, cache)
+                np.testing.assert_array_equal(actual, compute_lines(create_changed), err_msg=name)
     assert checked_count > 100
+
+
+class Level(bt.Indicator):
+    lines = ("level",)
+    params = (("value", 0),)
+
+    def __init__(self):
+        self.lines.level = bt.ind.CrossOver(self.data.close, self.p.value)
+
+
+FACTORIES = {
+    "constant": lambda data, x: bt.ind.CrossOver(data.close, 96 + x),
+    "constant line": lambda data, x: bt.ind.CrossUp(data.close, bt.LineNum(96 + x)),
+    "nested constant": lambda data, x: Level(value=96 + x),
+    "arithmetic": lambda data, x: bt.ind.SMA(data.close * x - data.open, period=3),
+    "logic": lambda data, x: bt.ind.SumN(bt.If(data.close > 96 + x, x, 0), period=3),
+    "delay": lambda data, x: bt.ind.Highest(data.close(-x), period=3),
+    "column": lambda data, x: bt.ind.EMA(data.lines[x], period=3),
+    "output line": lambda data, x: bt.ind.SMA(bt.ind.BBands(period=5).lines[x - 1], period=3),
+    "inner indicator": lambda data, x: bt.ind.SMA(bt.ind.BBands(devfactor=x).top, period=3),
+    "class": lambda data, x: bt.ind.ATR(movav=[bt.ind.SMA, bt.ind.EMA, bt.ind.WMA][x - 1]),
+    "function": lambda data, x: bt.ind.ApplyN(func=[min, max, sum][x - 1], period=3),
+    "closure": lambda data, x: bt.ind.ApplyN(func=lambda values: values[-x], period=3),
+    "NumPy scalar": lambda data, x: bt.ind.CrossOver(data.close, np.float64(96 + x)),
+}
+
+
+@pytest.mark.parametrize("name", FACTORIES)
+def test_any_change_gives_the_values_of_a_run_with_no_cache(name):
+    cache, results = IndicatorCache(), set()
+    for value in (1, 2, 3, 1):
+
+        def create_indicator(strategy, value=value):
+            return [FACTORIES[name](strategy.data, value)]
+
+        expected = compute_lines(create_indicator)
+        np.testing.assert_array_equal(compute_lines(create_indicator, cache), expected)
+        results.add(expected.tobytes())
+    assert len(results) == 3
 
 
 def test_only_changed_parameters_and_inputs_are_computed(computed_periods):
