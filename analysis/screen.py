@@ -13,6 +13,7 @@ from btpinball.core.arrays import FloatArray, shift_values
 from btpinball.core.columns import PRICE_COLUMNS
 from btpinball.core.errors import DataError, Message
 from btpinball.core.times import DateLike, convert_to_wall_clock, parse_bounds
+from btpinball.core.valid_prices import is_valid_price
 from btpinball.core.validation import check_count, check_fraction
 from btpinball.data.gaps import describe_split_gaps
 from btpinball.data.prices import (
@@ -163,7 +164,7 @@ def _score_bars(
     opens, highs, lows, closes = _get_prices(loaded.bars)
     ranked = slice(-length - history, None)
     predicted = opens
-    if not (np.abs(closes[ranked] - opens[ranked]) > 0).any():
+    if not (np.isnan(closes).all() or (np.abs(closes[ranked] - opens[ranked]) > 0).any()):
         predicted = shift_values(pd.Series(closes).ffill().to_numpy())
         row.add_message("no open apart from the close, so scored against the previous close")
     if negative_count := np.count_nonzero(closes[ranked] < 0):
@@ -194,7 +195,7 @@ def _get_prices(bars: pd.DataFrame) -> FloatArray:
     columns = dict(zip(bars.columns.tolist(), bars.to_numpy().T, strict=True))
     missing = np.full(len(bars), nan)
     prices = np.array([columns.get(name, missing) for name in PRICE_COLUMNS], float)
-    prices[np.isinf(prices) | (prices == 0)] = nan
+    prices[~is_valid_price(prices)] = nan
     return prices
 
 

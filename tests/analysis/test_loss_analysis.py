@@ -167,3 +167,14 @@ def test_invalid_arguments_are_refused():
         analyze_loss(BARS, quantiles=[])
     with pytest.raises(TypeError, match="Did you mean length"):
         analyze_loss(BARS, lenght=3)
+
+
+def test_a_zero_price_is_missing_and_a_zero_sale_is_not():
+    zero_bars, missing_bars = BARS.copy(), BARS.copy()
+    zero_bars.iloc[-20, :4], missing_bars.iloc[-20, :4] = 0, np.nan
+    with pytest.warns(DataWarning, match="zero"):
+        analysis = analyze_loss(zero_bars)
+    pd.testing.assert_frame_equal(analysis.ranks, analyze_loss(missing_bars).ranks)
+    sales = pd.DataFrame({"y": BARS.volume % 3, "model": 1.0})
+    analysis = analyze_loss(sales, actual="y", predicted="model")
+    assert_close(analysis.losses[0.5], compute_reference_loss(sales.y, sales.model))

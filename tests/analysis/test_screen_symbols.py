@@ -112,6 +112,7 @@ def test_end_repeats_an_earlier_screen():
     expected = screen_symbols({symbol: bars[:"2021-01"] for symbol, bars in prices.items()})
     pd.testing.assert_frame_equal(screen_symbols(prices, end="2021-01"), expected)
     assert expected["status"].tolist() == ["ok"] * 4 + ["short"]
+    assert expected.at["LATE", "message"] == "needs 264 bars, and has 0"
 
 
 @pytest.mark.parametrize("typed_date", ["2021-03-26", "2201-02-26"])
