@@ -1,6 +1,7 @@
 """The built-in forecasts of a user's prices or returns, without cerebro."""
 
 from collections.abc import Iterable
+from os import PathLike
 from typing import Any, overload
 
 import pandas as pd
@@ -163,6 +164,8 @@ def forecast_shortfall(
 
 def _run_forecaster(forecaster: Forecaster, prices: object, ahead: bool) -> list[FloatArray]:
     check_flag("ahead", ahead)
+    if isinstance(prices, str | PathLike):
+        raise TypeError(f"prices must be bars or closes, got a path: pass read_prices({prices!r})")
     series = extract_price_series(prices, adjust=not forecaster.returns)
     factors, bars = series.factors, [series.high, series.low, series.close]
     if factors is not None:

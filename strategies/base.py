@@ -12,7 +12,6 @@ from btpinball.engine.adapter.columns import require_column
 from btpinball.engine.adapter.introspection import get_parameter_names
 from btpinball.engine.execution import (
     MonitoredStrategy,
-    defer_to_valid_open,
     disable_runonce_if_short,
     get_feed_warmups,
     is_tradable,
@@ -28,7 +27,7 @@ from btpinball.strategies.sizing import FRACTIONAL_HINT, compute_max_position, r
 
 
 class SampleStrategy(MonitoredStrategy):
-    """A strategy that trades with market orders, which fill at the next valid open.
+    """A strategy that trades with market orders, which fill at the next open.
 
     It places no order on a bar whose close is zero or missing. At zero or negative equity it
     closes its positions and stops trading.
@@ -75,7 +74,7 @@ class SampleStrategy(MonitoredStrategy):
         self.symbol_feeds = list_symbol_feeds(self) or [self.data]
         self.rejected: list[tuple[dt.datetime, str]] = []
         self.insolvency_time: dt.datetime | None = None
-        self._open_orders: dict[Feed, Order] = {}
+        self._last_orders: dict[Feed, Order] = {}
         self._zero_size_cash: float | None = None
 
     def start(self) -> None:
@@ -134,21 +133,17 @@ class SampleStrategy(MonitoredStrategy):
             The default is the first feed.
         """
         feed = self.data if data is None else data
-        if self._can_order(feed) and (order := self.order_target_size(feed, size)) is not None:
-            self._track_order(order)
+        if self._can_order(feed):
+            self._last_orders[feed] = self.order_target_size(feed, size)
 
     def _can_order(self, feed: Feed) -> bool:
-        order = self._open_orders.get(feed)
+        order = self._last_orders.get(feed)
         return (
             (order is None or not order.alive())
             and self.insolvency_time is None
             and getattr(self.broker, "accepts_orders", True)  # It is False before `start`.
             and is_tradable(feed)
         )
-
-    def _track_order(self, order: Order) -> None:
-        self._open_orders[order.data] = order
-        defer_to_valid_open(order)
 
     def notify_insolvency(self) -> None:
         if self.insolvency_time is not None:
@@ -160,7 +155,7 @@ class SampleStrategy(MonitoredStrategy):
                 if order.owner is self:
                     self.cancel(order)
             for feed in held_feeds:
-                self._track_order(liquidate_position(self, feed))
+                liquidate_position(self, feed)
 
     def notify_order(self, order: Order) -> None:
         if order.status in REJECTION_REASONS:

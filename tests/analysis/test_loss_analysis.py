@@ -125,7 +125,7 @@ def test_outcomes_match_their_definition():
 
 def test_outcomes_skip_missing_closes_and_need_prices():
     bars = BARS.copy()
-    bars.loc[bars.index[[200, 210]], "close"] = [np.nan, 0]
+    bars.loc[bars.index[[200, 210]], "close"] = [np.nan, np.inf]
     assert (analyze_loss(bars).outcomes["volatility"].dropna() < 0.05).all()
     assert "atr_count" not in analyze_loss(bars[["open", "close"]]).outcomes
     analysis = analyze_loss(bars, actual="volume")

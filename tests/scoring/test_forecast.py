@@ -290,3 +290,8 @@ def test_invalid_parameters_are_refused(options, error, message):
 def test_a_shortfall_outside_its_range_is_refused(quantile):
     with pytest.raises(ParameterError, match=f"from 0.01 to 0.1.*got {quantile}"):
         forecast_shortfall(DAILY, quantile)
+
+
+def test_a_path_is_refused_with_the_function_that_reads_it():
+    with pytest.raises(TypeError, match=r"read_prices\('ibm.csv'\)"):
+        forecast_quantiles("ibm.csv", 0.05)

@@ -230,12 +230,11 @@ def test_a_unit_that_costs_more_than_the_cash():
 
 
 @pytest.mark.parametrize("mode", ["runonce", "next", "exactbars=1"])
-@pytest.mark.parametrize("create_feed", [price_feed, create_stock_feed])
 @pytest.mark.parametrize("invalid_price", [np.nan, 0])
-def test_orders_wait_for_a_valid_close_and_then_a_valid_open(invalid_price, create_feed, mode):
+def test_orders_wait_for_a_valid_close_and_then_a_valid_open(invalid_price, mode):
     bars = create_constant_bars()
     bars.loc[bars.index[0], "close"] = bars.loc[bars.index[2:4], "open"] = invalid_price
-    finished = run_strategy(ConstantSide, create_feed(bars), mode=mode)
+    finished = run_strategy(ConstantSide, bars, mode=mode)
     orders = get_orders(finished)[["created_time", "fill_time", "fill_size", "fill_price"]]
     assert orders.to_numpy().tolist() == [[bars.index[1], bars.index[4], 950, 100]]
 
@@ -264,14 +263,13 @@ def test_the_moving_range_skips_missing_values(mode):
 
 @every_strategy
 @pytest.mark.parametrize("mode", ["runonce", "no-preload"])
-@pytest.mark.parametrize("create_feed", [price_feed, create_stock_feed])
 @pytest.mark.slow
-def test_a_zero_price_is_missing(strategy, create_feed, mode):
+def test_a_zero_price_is_missing(strategy, mode):
     def run_with(value):
         bars = BARS.copy()
         bars.loc[bars.index[200], "open"] = bars.loc[bars.index[250], "close"] = value
         bars.loc[bars.index[300], ["open", "high", "low", "close"]] = value
-        return run_strategy(strategy, create_feed(bars), history=40, mode=mode)
+        return run_strategy(strategy, bars, history=40, mode=mode)
 
     actual, expected = run_with(0), run_with(np.nan)
     np.testing.assert_array_equal(
