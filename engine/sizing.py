@@ -1,13 +1,14 @@
 """The runners' default sizer, and their broker, which reduces an order to what the cash covers."""
 
 from collections import deque
-from math import copysign, floor, isclose
+from math import copysign, floor, inf, isclose
 
 import backtrader as bt
 
 from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.broker import BackBroker
 from btpinball.engine.feed.aliases import Declaration, Feed, Order, ParameterValue, Strategy
+from btpinball.engine.feed.order_guard import get_strategy_day
 from btpinball.engine.feed.sources import list_symbol_feeds
 from btpinball.engine.feed.targets import (
     SIZE_TOLERANCE,
@@ -51,7 +52,9 @@ class EqualShareSizer(bt.sizers.FixedSize):
     def _compute_share_size(self, scheme: bt.CommInfoBase, feed: Feed) -> int:
         """Return the units whose notional value and commission the feed's share covers."""
         price = abs(get_latest_price(self.strategy, feed))
-        share = self.broker.getvalue() / len(list_symbol_feeds(self.strategy))
+        feeds, day = list_symbol_feeds(self.strategy), get_strategy_day(self.strategy)
+        open_count = sum(getattr(x, "end_day", inf) >= day for x in feeds)  # They have not ended.
+        share = self.broker.getvalue() / max(open_count, 1)
         if not (is_tradable(feed) and is_valid_price(price) and share > 0):
             return 0
         unit_value = price * scheme.p.mult
@@ -75,6 +78,11 @@ def place_bracket(
     return method(strategy, data, size, *args, **kwargs)  # type: ignore[no-any-return]
 
 
+def _set_size(order: Order, size: float) -> None:
+    order.size = order.created.size = size
+    order.executed.remsize = size - order.executed.size
+
+
 class RunnerBroker(BackBroker):
     """Reduces each order that has `info.target_position`, and leaves no rounding residue.
 
@@ -94,6 +102,8 @@ class RunnerBroker(BackBroker):
         self.zero_size_orders: list[tuple[float, Feed]] = []
         self.reduced_orders: list[tuple[float, Feed]] = []
         self.default_sizing: tuple[Feed, float] = (None, 0)
+        # The original and the filled size of each feed's latest fill, if that was reduced.
+        self._reductions: dict[Feed, tuple[float, float]] = {}
 
     def submit(self, order: Order, check: bool = True) -> Order:
         (feed, size), self.default_sizing = self.default_sizing, (None, 0)
@@ -103,6 +113,8 @@ class RunnerBroker(BackBroker):
             feed = order.p.data
             expected_size = self.getposition(feed).size + get_pending_size(self, feed)
             order.info["target_position"] = expected_size + order.size * (order.parent is None)
+        elif (sizes := self._reductions.get(order.p.data)) and order.size == -sizes[0]:
+            _set_size(order, -sizes[1])
         return super().submit(order, check)
 
     def check_submitted(self) -> None:
@@ -141,6 +153,7 @@ class RunnerBroker(BackBroker):
         if price is None:
             return None
         held_size, size = self.positions[order.p.data].size, order.executed.remsize
+        self._reductions.pop(order.p.data, None)
         if target is not None:
             distance = (target - held_size) * copysign(1, size)
             if distance < abs(size) * (1 - SIZE_TOLERANCE):
@@ -168,8 +181,9 @@ class RunnerBroker(BackBroker):
                 continue
             is_exit = other.p.data is order.p.data and other.executed.remsize == -order.size
             if is_exit and other.ref > order.ref:
-                other.size = other.created.size = other.executed.remsize = -size
-        order.size = order.created.size = size
+                _set_size(other, -size)
+        self._reductions[order.p.data] = order.size, size
+        _set_size(order, size)
 
     def _reduce_to_cash(self, order: Order, size: float, price: float) -> float:
         """Return the largest part of `size` that passes the stock broker's check at `price`."""

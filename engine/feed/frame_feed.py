@@ -191,7 +191,7 @@ class PriceFeed(CorrectedFeed):
 
     def stop(self) -> None:
         if self.coordinator is not None:
-            self.coordinator.listings.restore_indicators()
+            self.coordinator.remove_padding()
 
     def _stage2(self) -> None:
         """Receive the call that a strategy makes as it starts."""

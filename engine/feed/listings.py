@@ -7,26 +7,17 @@ import backtrader as bt
 
 from btpinball.core.errors import DataWarning, issue_warning
 from btpinball.core.valid_prices import is_valid_price
-from btpinball.engine.feed.aliases import Feed, Line
+from btpinball.engine.feed.aliases import Feed
 from btpinball.engine.feed.order_guard import get_strategy_day
 from btpinball.engine.feed.sources import (
-    get_clock_feed,
     get_source_feed,
     get_symbol,
-    iterate_indicators,
 )
 from btpinball.engine.feed.timing import is_price_feed
 
 
-class _MissingValues(list[float]):
-    """Replaces the array of a line that has no bar yet."""
-
-    def __getitem__(self, index: int | slice) -> float | list[float]:  # type: ignore[override]
-        return [] if isinstance(index, slice) else nan
-
-
 class Listings:
-    """Hides the indicators of unlisted symbols, and closes the positions in ended ones.
+    """Keeps unlisted symbols out of the equity, and closes the positions in ended ones.
 
     Attributes
     ----------
@@ -35,8 +26,7 @@ class Listings:
 
     def __init__(self, cerebro: bt.Cerebro, price_feeds: Sequence[Feed]) -> None:
         self._cerebro, self.is_needed = cerebro, True
-        # For each unlisted feed, its indicators' lines and their arrays. None before the first bar.
-        self._hidden_arrays: dict[Feed, list[tuple[Line, object]]] | None = None
+        self._unlisted_feeds = [x for x in cerebro.datas if is_price_feed(get_source_feed(x))]
         self._empty_positions: dict[Feed, bt.Position] = {}
         ending_feeds = [feed for feed in price_feeds if feed.end_day < inf]
         self._ending_feeds = sorted(ending_feeds, key=lambda feed: -feed.end_day)
@@ -44,40 +34,16 @@ class Listings:
 
     def update(self) -> None:
         """Run on each step, after the feeds have advanced and before the broker does."""
-        if self._hidden_arrays is None:
-            self._hide_unlisted()
-        elif not (self._hidden_arrays or self._ending_feeds or self._ended_feeds):
-            self.is_needed = False
-            return
-        broker = self._cerebro.broker
-        for feed in list(self._hidden_arrays or ()):
+        positions = self._cerebro.broker.positions
+        for feed in self._unlisted_feeds:
             if len(feed):
-                self._restore_feed(feed)
-            elif feed in broker.positions:  # At a close of NaN, it would make the equity NaN.
-                self._empty_positions.setdefault(feed, broker.positions.pop(feed))
+                if feed in self._empty_positions:  # The strategy may hold a reference to it.
+                    positions[feed] = self._empty_positions.pop(feed)
+            elif feed in positions:  # At a close of NaN, it would make the equity NaN.
+                self._empty_positions.setdefault(feed, positions.pop(feed))
+        self._unlisted_feeds = [feed for feed in self._unlisted_feeds if not len(feed)]
         self._end_feeds()
-
-    def restore_indicators(self) -> None:
-        """Undo the hiding, at the end of a run."""
-        for feed in list(self._hidden_arrays or ()):
-            self._restore_feed(feed)
-
-    def _hide_unlisted(self) -> None:
-        feeds = [x for x in self._cerebro.datas if not len(x) and is_price_feed(get_source_feed(x))]
-        self._hidden_arrays = {feed: [] for feed in feeds}
-        for strategy in self._cerebro.runningstrats if feeds else ():
-            for indicator in iterate_indicators(strategy):
-                if (hidden := self._hidden_arrays.get(get_clock_feed(indicator))) is not None:
-                    for line in indicator.lines:
-                        hidden.append((line, line.array))
-                        line.array = _MissingValues()
-
-    def _restore_feed(self, feed: Feed) -> None:
-        assert self._hidden_arrays is not None
-        for line, values in reversed(self._hidden_arrays.pop(feed)):
-            line.array = values
-        if feed in self._empty_positions:  # The strategy may hold a reference to it.
-            self._cerebro.broker.positions[feed] = self._empty_positions.pop(feed)
+        self.is_needed = bool(self._unlisted_feeds or self._ending_feeds or self._ended_feeds)
 
     def _end_feeds(self) -> None:
         day, new_endings = get_strategy_day(self._cerebro.runningstrats[0]), []

@@ -112,13 +112,18 @@ class TargetOrders:
     def close(
         self, data: Feed = None, size: float | None = None, **options: ParameterValue
     ) -> Order:
-        """Leave out of the size what market orders from earlier steps are already closing."""
-        broker = self._strategy.broker
-        if size is None and broker.pending:
+        """With no size, leave out what market orders from earlier steps are already closing."""
+        strategy = self._strategy
+        if size is not None:
+            return bt.Strategy.close(strategy, data, size, **options)
+        if strategy.broker.pending:
             data, held_size, _ = self._get_sizes(data)
-            if (pending_size := sum_market_sizes(broker.pending, data)) * held_size < 0:
+            if (pending_size := sum_market_sizes(strategy.broker.pending, data)) * held_size < 0:
                 size = max(abs(held_size) - abs(pending_size), 0)
-        return bt.Strategy.close(self._strategy, data, size, **options)
+        order = bt.Strategy.close(strategy, data, size, **options)
+        if order is not None and self._is_runner:
+            order.info["target_position"] = 0
+        return order
 
     def _get_sizes(self, data: Feed | str) -> tuple[Feed, float, float]:
         """Return the feed that `data` stands for, its position, and its pending size."""

@@ -4,7 +4,7 @@ import backtrader as bt
 import pandas as pd
 import pytest
 
-from btpinball import ParameterError, price_feed
+from btpinball import DataWarning, ParameterError, price_feed
 from btpinball.engine.runner_cerebro import RunnerCerebro
 
 
@@ -36,6 +36,10 @@ class Scripted(bt.Strategy):
 
     def notify_trade(self, trade):
         self.closed_trade_count += trade.isclosed
+
+
+class EarlyScripted(Scripted):
+    prenext = Scripted.next
 
 
 def run_actions(*actions, frames=(FLAT,), setup=id, strategy=Scripted):
@@ -192,6 +196,30 @@ def test_sale_funds_a_purchase_that_was_placed_before_it():
 def test_exit_of_a_reduced_entry_leaves_no_position(action):
     strategy = run_actions(action, frames=[create_bars(100, 125, 100, 85)])
     assert strategy.orders[:2] == [("Completed", 80), ("Completed", -80)]
+
+
+def test_later_exit_of_the_original_size_is_reduced_too():
+    assert get_fills(buy, id, lambda s: s.sell(size=100), frames=[RISING]) == [80, -80]
+
+
+def test_close_of_a_losing_short_is_not_rejected_for_cash():
+    actions = (
+        lambda s: (s.sell(s.data0, 100), s.buy(s.data1, 150)),
+        id,
+        lambda s: (s.close(s.data0), s.close(s.data1)),
+    )
+    assert sorted(get_fills(*actions, frames=[create_bars(100, 100, 120), FLAT])) == [
+        -150,
+        -100,
+        100,
+        150,
+    ]
+
+
+def test_symbol_that_has_ended_has_no_share():
+    frames = [FLAT, FLAT.shift(freq="-30D")]
+    with pytest.warns(DataWarning, match="ends on"):
+        assert get_fills(*[id] * 11, buy, frames=frames, strategy=EarlyScripted) == [100]
 
 
 def test_reduced_order_has_its_new_size_and_is_counted_if_it_lost_much():

@@ -1,7 +1,6 @@
 """Symbols that list late, end early, or have no bar on a step."""
 
 import datetime as dt
-from math import isnan
 
 import backtrader as bt
 import numpy as np
@@ -47,7 +46,7 @@ def run_script(kind, other, **params):
     return cerebro.run()[0]
 
 
-@every_cerebro
+@pytest.mark.parametrize("kind", ["stock", "next", "no-preload", "fast"])
 def test_lines_and_indicators_read_nan_before_the_first_bar(kind):
     def build(s):
         return bt.ind.SMA(s.data1, period=3), QuantileLoss(s.data1), s.getposition(s.data1)
@@ -70,8 +69,16 @@ def test_position_in_an_unlisted_symbol_is_worth_zero():
     assert set(strategy.results) == {0}
 
 
-def test_bar_before_the_first_reads_nan():
-    assert isnan(run_script("stock", OTHER_BARS, act=lambda s: s.data.close[-1]).results[0])
+@pytest.mark.parametrize("kind", ["stock", "next", "fast"])
+def test_bars_before_the_first_read_nan(kind):
+    strategy = run_script(
+        kind,
+        OTHER_BARS,
+        build=lambda s: bt.ind.SMA(period=2),
+        act=lambda s: (s.data.close[-20], s.built[-20]),
+    )
+    assert np.isnan(strategy.results[:20]).all()
+    assert len(strategy.built.array) == len(BARS)
 
 
 @every_cerebro

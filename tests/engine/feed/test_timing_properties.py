@@ -136,17 +136,25 @@ class RandomOrders(bt.Strategy):
     def __init__(self):
         self.random, self.length = random.Random(self.p.seed), 0
         self.steps, self.fills, self.orders, self.indicators = [], [], [], []
+        self.early_values = []
         if not self.p.trades_first_feed:
             self.indicators = [bt.ind.SMA(feed, period=2) for feed in self.datas]
             loss = QuantileLoss(self.data, self.datas[-1], length=1, missing="skip")
             self.indicators.append(loss)
             if self.random.random() < 0.2:
                 self.indicators.append(self.data.close - self.datas[-1].close)
+            if self.random.random() < 0.3:
+                self.add_timer(when=bt.timer.SESSION_START)
+
+    def read_indicators(self, *_):
+        self.early_values = [x[ago] for x in self.indicators for ago in (0, -3)]
+
+    notify_timer = read_indicators
 
     def next(self):
         closes = [feed.close[0] for feed in self.datas]
         values = [x[0] for x in self.indicators] + [feed.close[-1] for feed in self.datas]
-        seen = repr((closes, values, self.broker.getvalue(), self.fills[-3:]))
+        seen = repr((closes, values, self.early_values, self.broker.getvalue(), self.fills[-3:]))
         self.steps.append((pd.Timestamp(bt.num2date(self.datetime[0]), tz="UTC"), closes, seen))
         if not self.p.trades_first_feed:
             self.place_order(self.random.choice(self.datas))
@@ -189,6 +197,10 @@ class RandomOrders(bt.Strategy):
             self.fills.append((order.info.step, key, len(feed), order.size, price))
 
 
+class OpenReader(RandomOrders):
+    prenext_open = next_open = RandomOrders.read_indicators
+
+
 def run_mix(seed, symbols, change_time=None, **params):
     generator = random.Random(seed)
     cerebro_class, options = generator.choice(CEREBROS)
@@ -203,7 +215,8 @@ def run_mix(seed, symbols, change_time=None, **params):
         timeframe = {"day": bt.TimeFrame.Weeks, "week": bt.TimeFrame.Months}
         add_clone = generator.choice([cerebro.resampledata, cerebro.replaydata])
         add_clone(cerebro.datas[0], timeframe=timeframe.get(size, bt.TimeFrame.Days))
-    cerebro.addstrategy(RandomOrders, seed=seed, **params)
+    cerebro.p.cheat_on_open = reads_at_open = generator.random() < 0.2
+    cerebro.addstrategy(OpenReader if reads_at_open else RandomOrders, seed=seed, **params)
     try:
         return cerebro.run()[0], pd.concat(tables, ignore_index=True)
     except BtpinballError as error:
