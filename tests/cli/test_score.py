@@ -223,7 +223,7 @@ def test_prices_of_several_symbols_are_series(run_command):
         ("--forecast true=0.05 --horizon ret", "whole bars"),
         ("--forecast true=0.05 --baseline upper=0.95", "quantile 0.95"),
         ("--forecast true=0.05 --baseline-lag 1", "name one with --baseline"),
-        ("--forecast true=0.05 --lag -1", "0 or more"),
+        ("--forecast true=0.05 --lag -1", "--lag must be"),
         ("--forecast true=0.05 --lag 99999999999", "nothing is left"),
         ("--forecast true=0.05 --by month", "volatility, horizon, series or a column"),
         ("--forecast true=0.05 --by ret", "200 at most"),
