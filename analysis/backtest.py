@@ -25,7 +25,7 @@ from btpinball.engine.ledger import (
     get_recorded_equity,
     list_deposits,
 )
-from btpinball.engine.recording import get_trades
+from btpinball.engine.recording import check_finished, get_trades
 
 
 def run_backtest(
@@ -178,11 +178,7 @@ def analyze_backtest(strategy: bt.Strategy, *, benchmark: Prices | None = None) 
 
 
 def _check_recording(strategy: Strategy) -> None:
-    if not isinstance(strategy, bt.Strategy):
-        raise TypeError(
-            "strategy must be one finished strategy, such as cerebro.run()[0] (under optstrategy, "
-            f"that needs optreturn=False), got {type(strategy).__name__}"
-        )
+    check_finished(strategy)
     if len(strategy.cerebro.runningstrats) > 1:
         raise DataError(
             "several strategies shared the broker's equity: run each in its own cerebro"

@@ -33,13 +33,11 @@ from btpinball.engine.feed.aliases import Broker, Strategy
 from btpinball.engine.feed.sources import get_source_feed, get_symbol, list_symbol_feeds
 from btpinball.engine.ledger import (
     ZERO_SIZE_REASON,
-    get_bar_prices,
-    get_start_day,
     list_orders,
 )
 from btpinball.engine.recording import get_orders, get_trades
 
-MAX_UNIT_COST_SHARE = 0.05  # A unit that costs more of the cash leaves much of the cash idle.
+MAX_UNIT_COST_SHARE = 0.05  # A unit that costs more of the equity leaves much of it idle.
 
 
 def compute_baselines(
@@ -87,26 +85,26 @@ def compare_accounts(
             row["breach_share"] = float(np.mean(accounts[label].compute_returns() < -budget))
 
     offers_fractions = params.get("fractional") is False
-    hint = t"add a FixedSize sizer in {Parameter('setup')}, or order fractions"
+    hint = t"choose the sizes with a sizer in {Parameter('setup')}"
     if offers_fractions:
         hint = t"pass {Parameter('params', {'fractional': True})}"
     unit_hint = Message(t": raise {Parameter('cash')}, or {hint}")
     for problem in _list_problems(name, account, timeline, unit_hint):
         issue_warning(OrderWarning(problem))
+    share = _measure_unit_share(finished, account, timeline, offers_fractions)
+    if share > MAX_UNIT_COST_SHARE:
+        text = f"one unit costs up to {share:,.0%} of the cash for its symbol, and {name} trades whole units"
+        issue_warning(OrderWarning(f"{text} where buy-and-hold has fractions", unit_hint))
     _warn_of_untraded_symbols(name, finished, timeline.scored_days[0])
     messages = [warning.message for warning in issued]
     for label, other in list(accounts.items())[1:]:
         messages += _list_problems(
             f"{name} ({ROW_NAMES.get(label, label)})", other, timeline, unit_hint
         )
-    share = _find_highest_close(finished, timeline) / cash if offers_fractions else 0
-    if share > MAX_UNIT_COST_SHARE:
-        text = f"one unit costs up to {share:,.0%} of the cash, and only buy-and-hold has fractions"
-        messages.append(Message(text, unit_hint))
     return {
         "strategy_name": name,
         "symbols": tuple(map(get_symbol, list_symbol_feeds(finished))),
-        "times": timeline.times[timeline.locate_day(get_start_day(finished)) :],
+        "times": timeline.times[timeline.start_index :],
         "cash": cash,
         "params": dict(params),
         "summary": summarize_comparison(name, account, rows, differences, bars_per_year),
@@ -151,6 +149,20 @@ def _warn_of_untraded_symbols(name: str, finished: Strategy, first_day: float) -
         )
 
 
-def _find_highest_close(finished: Strategy, timeline: Timeline) -> float:
-    prices, first_day = map(get_bar_prices, list_symbol_feeds(finished)), timeline.scored_days[0]
-    return float(max(closes[days >= first_day].max(initial=0) for days, _, closes in prices))
+def _measure_unit_share(
+    finished: Strategy, account: Account, timeline: Timeline, rounds_sizes: bool
+) -> float:
+    """Return the largest value of one unit over its symbol's share of the equity, at an order.
+
+    Unless the strategy `rounds_sizes`, an order counts only if the runner may have rounded it:
+    its target position is the most whole units that fit in that share.
+    """
+    largest, days, symbol_count = 0.0, timeline.scored_days, len(list_symbol_feeds(finished))
+    for order in list_orders(finished):
+        target = abs(order.info.get("target_position", 0))
+        if (target or rounds_sizes) and float(order.size).is_integer():
+            equity = account.equity.take(days.searchsorted(order.created.dt), mode="clip")
+            value = order.created.pclose * finished.broker.getcommissioninfo(order.data).p.mult
+            if equity > 0 and (rounds_sizes or target == equity / symbol_count // value):
+                largest = max(largest, float(value * symbol_count / equity))
+    return largest

@@ -150,8 +150,9 @@ class Account:
         annual_return = nan
         if years >= MIN_ANNUALIZED_YEARS:
             annual_return = -1.0 if is_insolvent else max(1 + total_return, 0) ** (1 / years) - 1
-        max_drawdown = float(1 - (growth / np.maximum.accumulate(growth)).min())
-        mean, scale = _compute_mean(returns), sqrt(bars_per_year)
+        max_drawdown = float(compute_drawdown(growth).max())
+        # The mean return of an account that lost everything can be positive, and would mislead.
+        mean, scale = nan if is_insolvent else _compute_mean(returns), sqrt(bars_per_year)
         deviation = float(returns.std(ddof=1)) if len(returns) > 1 else nan
         downside_deviation = sqrt(_compute_mean(np.minimum(returns, 0) ** 2))
         profits = self.trade_profits[self.exit_indexes < len(self.equity)]
@@ -172,6 +173,11 @@ class Account:
             "unfilled_count": len(self.unfilled_indexes),
             "insolvent": is_insolvent,
         }
+
+
+def compute_drawdown(growth: FloatArray) -> FloatArray:
+    """Return the fraction by which `growth` is below its earlier maximum."""
+    return 1 - growth / np.maximum.accumulate(growth)
 
 
 def _compute_mean(values: NDArray[np.float64 | np.bool_]) -> float:

@@ -12,7 +12,6 @@ from btpinball.analysis.metrics import METRIC_NAMES
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.validation import check_names
 from btpinball.engine.adapter.introspection import get_parameter_defaults
-from btpinball.strategies.base import SampleStrategy
 
 type Params = Mapping[str, object]
 type GridValues = Params | Sequence[Params]
@@ -38,10 +37,11 @@ def get_strategy_defaults(strategy: type[bt.Strategy]) -> dict[str, object]:
 
 def check_parameter_names(strategy: type[bt.Strategy], names: Collection[str]) -> None:
     """Reject a name that `strategy` does not take. Its own `**kwargs` take any name."""
-    has_kwargs = any(x.kind == x.VAR_KEYWORD for x in _list_arguments(strategy))
-    # backtrader's `__init__` ignores its keywords, and a sample strategy's rejects them.
-    is_own = strategy.__init__ is not bt.Strategy.__init__
-    if not (has_kwargs and is_own) or issubclass(strategy, SampleStrategy):
+    # backtrader's `__init__` ignores its keywords, and `**unknown` takes them only to reject them.
+    has_kwargs = any(
+        x.kind == x.VAR_KEYWORD and x.name != "unknown" for x in _list_arguments(strategy)
+    )
+    if not has_kwargs or strategy.__init__ is bt.Strategy.__init__:
         check_names(strategy.__name__, names, get_strategy_defaults(strategy))
 
 
@@ -107,7 +107,8 @@ class Grid:
         return self.fixed_params | self.get_point(index)
 
     def describe_point(self, index: int) -> str:
-        return ", ".join(f"{name}={value!r}" for name, value in self.get_point(index).items())
+        items = self.get_point(index).items()
+        return ", ".join(f"{name}={getattr(x, '__name__', None) or repr(x)}" for name, x in items)
 
     def tabulate_points(self, indexes: Iterable[int]) -> pd.DataFrame:
         points, table = [self.get_point(index) for index in indexes], {}

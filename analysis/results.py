@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import backtrader as bt
 import pandas as pd
 
-from btpinball.analysis.metrics import METRIC_NAMES
+from btpinball.analysis.metrics import METRIC_NAMES, compute_drawdown
 from btpinball.core.errors import Message
 from btpinball.engine.recording import FloatSeries
 
@@ -94,7 +94,9 @@ class TradingResult:
     @property
     def drawdown(self) -> FloatSeries:
         """The fraction by which `growth` is below its earlier maximum: 0.2 is 20% below."""
-        return (1 - self.growth / self.growth.cummax()).rename("drawdown")
+        return pd.Series(
+            compute_drawdown(self.growth.to_numpy()), self.growth.index, name="drawdown"
+        )
 
     @property
     def monthly_returns(self) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from math import isnan, sqrt
 
 from btpinball.analysis.metrics import Account, Metrics
+from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.sharpe import SharpeEstimate
 
 CONTROL_LABEL = "without the loss"
@@ -17,7 +18,6 @@ ROW_NAMES = {
     BENCHMARK_LABEL: "the benchmark",
     BUY_AND_HOLD_LABEL: "buy-and-hold",
 }
-SIGNIFICANCE_LEVEL = 0.05
 MIN_BAR_COUNT = 100
 MIN_FILL_COUNT = 10
 

@@ -1,5 +1,6 @@
 """Runs of any strategy on one set of bars, cash, costs and `setup`."""
 
+import re
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -32,7 +33,6 @@ from btpinball.engine.feed.aliases import Strategy
 from btpinball.engine.indicator_cache import IndicatorCache
 from btpinball.engine.inspection import SimulationCerebro, can_trade_early
 from btpinball.engine.stepping import get_step_days
-from btpinball.strategies.base import SampleStrategy
 
 type Progress = Callable[[int, int], object]  # It takes the work done and the total.
 type Setup = Callable[[bt.Cerebro], object]
@@ -86,11 +86,10 @@ class Simulator:
             _check_positive_prices(bars, warmup_count)
             check_split_gaps(bars, slice(warmup_count, None))
         simulator = replace(simulator, benchmark=load_benchmark(benchmark, adjust))
-        first, *others = simulator.symbols
-        unlisted = ", ".join(x.symbol for x in others if x.bars.empty)
+        unlisted = ", ".join(x.symbol for x in simulator.symbols if x.bars.empty)
         if unlisted and not can_trade_early(strategy):  # The strategy would wait for them forever.
             issue_warning(DataWarning(t"left out {unlisted}, with no bar up to {Parameter('end')}"))
-            return replace(simulator, symbols=[first, *(x for x in others if len(x.bars))])
+            return replace(simulator, symbols=[x for x in simulator.symbols if len(x.bars)])
         return simulator
 
     def _select_range(
@@ -174,8 +173,8 @@ class Simulator:
         cerebro.truncate_inputs()
         cerebro.addstrategy(strategy, **params)
         with warnings.catch_warnings():
-            if issubclass(strategy, SampleStrategy):  # The result reports the same problems.
-                warnings.simplefilter("ignore", OrderWarning)
+            # The result reports a strategy's unfilled orders and insolvency, if it does so too.
+            warnings.filterwarnings("ignore", re.escape(strategy.__name__), OrderWarning)
             instances = run(cerebro)
         if not instances:
             raise ParameterError(f"{strategy.__name__} raises StrategySkipError for {dict(params)}")

@@ -20,7 +20,6 @@ from btpinball.analysis.metrics import Account, Metrics
 from btpinball.analysis.parameters import Grid, GridValues, Params
 from btpinball.analysis.significance import (
     BUY_AND_HOLD_LABEL,
-    SIGNIFICANCE_LEVEL,
     describe_performance,
     describe_row,
     estimate_sharpe_ratio,
@@ -30,6 +29,7 @@ from btpinball.analysis.simulation import Progress, Setup, Simulator
 from btpinball.analysis.warning_collection import WarningCollector
 from btpinball.core.times import DateLike
 from btpinball.data.prices import Prices, ReadOptions, check_read_options
+from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.sharpe import SelectionTest
 
 

@@ -30,12 +30,15 @@ class Timeline:
 
     days: FloatArray  # backtrader's day numbers of `times`.
     times: pd.DatetimeIndex
+    start_index: int  # The first bar on or after the `start` argument.
     first_index: int = 0
 
     @classmethod
     def from_strategy(cls, strategy: Strategy) -> Self:
+        """Only a strategy that has run a bar knows `start`."""
         days = get_run_days(strategy)
-        return cls(days, convert_to_feed_times(days, strategy.data).rename("time"))
+        times = convert_to_feed_times(days, strategy.data).rename("time")
+        return cls(days, times, int(days.searchsorted(get_start_day(strategy))))
 
     def locate_day(self, day: float) -> int:
         """Return the index of the first bar on or after `day`."""
@@ -97,14 +100,13 @@ def locate_first_bar(
     """
     next_days, early_days = zip(*first_days, strict=True)
     early_day = max((day for day in early_days if day < inf), default=None)
-    start_day = get_start_day(strategy)
-    index = timeline.locate_day(max(start_day, max(next_days) if early_day is None else early_day))
+    index = timeline.locate_day(max(next_days) if early_day is None else early_day)
     if early_day is None and (feed := find_late_feed(strategy)) is not None:
         own_index = timeline.locate_day(find_first_days(strategy)[0])
         warm_index = timeline.locate_day(find_earliest_warm_day(strategy))
         if is_paired(strategy, feed):  # The other feed's warm-up includes the wait.
             warm_index = own_index - timeline.locate_day(find_bar_day(feed, 1))
-        if (lost_count := own_index - max(warm_index, timeline.locate_day(start_day))) > 0:
+        if (lost_count := own_index - max(warm_index, timeline.start_index)) > 0:
             issue_warning(
                 DataWarning(
                     t"{type(strategy).__name__} waits for {get_symbol(feed)}, which starts later, "
@@ -113,4 +115,4 @@ def locate_first_bar(
                     t"{timeline.format_time(own_index)}"
                 )
             )
-    return timeline.score_from(index)
+    return timeline.score_from(max(index, timeline.start_index))

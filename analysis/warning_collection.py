@@ -13,15 +13,15 @@ class WarningCollector:
         self._reissue = reissue
         self._collected: list[BtpinballWarning] = []
         self._texts: set[str] = set()
-        self._filters = warnings.catch_warnings(action="always", category=BtpinballWarning)
+        self._saved_state = warnings.catch_warnings(action="always", category=BtpinballWarning)
 
     def __enter__(self) -> list[BtpinballWarning]:
-        self._filters.__enter__()
+        self._saved_state.__enter__()
         self._show_other, warnings.showwarning = warnings.showwarning, self._show_warning
         return self._collected
 
     def __exit__(self, error_class: Any, *details: Any) -> None:
-        self._filters.__exit__(error_class, *details)  # This restores `showwarning` too.
+        self._saved_state.__exit__(error_class, *details)  # This restores `showwarning` too.
         if self._reissue and error_class is None:
             for warning in self._collected:
                 issue_warning(warning)

@@ -52,7 +52,15 @@ TRADE_COLUMNS = {
 }
 
 
-def get_equity(strategy: Strategy) -> FloatSeries | None:
+def check_finished(strategy: object) -> None:
+    if not isinstance(strategy, bt.Strategy):
+        raise TypeError(
+            "strategy must be one finished strategy, such as cerebro.run()[0] (under optstrategy, "
+            f"that needs optreturn=False), got {type(strategy).__name__}"
+        )
+
+
+def get_equity(strategy: bt.Strategy) -> FloatSeries | None:
     """Return the broker's value at the close of each bar, warm-up included.
 
     Parameters
@@ -65,12 +73,25 @@ def get_equity(strategy: Strategy) -> FloatSeries | None:
     -------
     Series or None
         Values by time, or None if nothing recorded them.
+
+    Raises
+    ------
+    TypeError
+        If `strategy` is not one strategy's instance.
+
+    Examples
+    --------
+    >>> from btpinball import CalmTrend, load_sample, run_backtest
+    >>> strategy = run_backtest(CalmTrend, load_sample("goog")).strategy
+    >>> get_equity(strategy).iloc[0].item()
+    100000.0
     """
+    check_finished(strategy)
     recorded = get_recorded_equity(strategy)
     return None if recorded is None else _build_series(strategy, *recorded, "equity")
 
 
-def get_exposure(strategy: Strategy) -> FloatSeries | None:
+def get_exposure(strategy: bt.Strategy) -> FloatSeries | None:
     """Return the notional value of the positions over the equity, at the close of each bar.
 
     Parameters
@@ -84,7 +105,20 @@ def get_exposure(strategy: Strategy) -> FloatSeries | None:
         Ratios by time. Short positions count as positive, and futures at their price times their
         multiplier. It is NaN for a position held with no equity. The result is None if nothing
         recorded the equity, or `exactbars` discarded the prices.
+
+    Raises
+    ------
+    TypeError
+        If `strategy` is not one strategy's instance.
+
+    Examples
+    --------
+    >>> from btpinball import CalmTrend, load_sample, run_backtest
+    >>> strategy = run_backtest(CalmTrend, load_sample("goog")).strategy
+    >>> round(float(get_exposure(strategy).max()), 1)
+    1.0
     """
+    check_finished(strategy)
     if (recorded := get_recorded_equity(strategy)) is None or strategy.cerebro.p.exactbars > 0:
         return None
     days, equity = recorded
@@ -93,7 +127,7 @@ def get_exposure(strategy: Strategy) -> FloatSeries | None:
     return _build_series(strategy, days, ratios, "exposure")
 
 
-def get_orders(strategy: Strategy) -> pd.DataFrame:
+def get_orders(strategy: bt.Strategy) -> pd.DataFrame:
     """Return a row for each order in its last state, those of the last bar included.
 
     Parameters
@@ -107,7 +141,20 @@ def get_orders(strategy: Strategy) -> pd.DataFrame:
         `symbol`, `created_time`, `type` (such as "Market"), `size` (negative for a sale),
         `status` (such as "Completed" or "Margin"), and the last `fill_time`, total `fill_size`,
         mean `fill_price` and `commission`. The time and price are missing where nothing filled.
+
+    Raises
+    ------
+    TypeError
+        If `strategy` is not one strategy's instance.
+
+    Examples
+    --------
+    >>> from btpinball import CalmTrend, load_sample, run_backtest
+    >>> strategy = run_backtest(CalmTrend, load_sample("goog")).strategy
+    >>> get_orders(strategy)["type"].unique().tolist()
+    ['Market']
     """
+    check_finished(strategy)
     symbols = {id(feed): get_symbol(feed) for feed in strategy.datas}
     type_names, status_names = bt.Order.ExecTypes, bt.Order.Status
     rows = []
@@ -129,7 +176,7 @@ def get_orders(strategy: Strategy) -> pd.DataFrame:
     return _build_table(strategy, rows, ORDER_COLUMNS)
 
 
-def get_trades(strategy: Strategy) -> pd.DataFrame:
+def get_trades(strategy: bt.Strategy) -> pd.DataFrame:
     """Return a row for each trade, from opening a position to closing or reversing it.
 
     Parameters
@@ -144,7 +191,20 @@ def get_trades(strategy: Strategy) -> pd.DataFrame:
         mean `entry_price` and `exit_price`, `bar_count`, `commission` (with interest), the realized
         `profit` after commission, the `unrealized_profit` at the last close, and `return`: both
         profits over the notional value entered. An open trade has no exit time or price.
+
+    Raises
+    ------
+    TypeError
+        If `strategy` is not one strategy's instance.
+
+    Examples
+    --------
+    >>> from btpinball import CalmTrend, load_sample, run_backtest
+    >>> strategy = run_backtest(CalmTrend, load_sample("goog")).strategy
+    >>> len(get_trades(strategy))
+    55
     """
+    check_finished(strategy)
     parts_by_key, interest_by_feed = _group_executions(strategy), get_accrued_interest(strategy)
     rows = []
     for feed, trades_by_id in strategy._trades.items():

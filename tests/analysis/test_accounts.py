@@ -102,11 +102,14 @@ def test_backtest_adds_up_and_equals_stock_backtrader(seed):
 def test_sweep_point_equals_its_backtest(seed):
     prices, params, setup = create_case(seed)
     params["is_explicit"] = False
+    options = {"setup": setup, "slippage": 0.001 * (seed % 2)}
+    options |= [{}, {"start": "2020-02"}, {"start": "2020-02-10", "end": "2020-06-14"}][seed % 3]
     table = run_sweep(
-        RandomOrders, prices, {"seed": [99, seed]}, params=params, setup=setup, n_jobs=1
+        RandomOrders, prices, {"seed": [99, seed]}, params=params, n_jobs=1, **options
     )
-    result = run_backtest(RandomOrders, prices, params | {"seed": seed}, setup=setup)
-    assert_trades_explain_equity(result, 3 * params["deposit"])
+    result = run_backtest(RandomOrders, prices, params | {"seed": seed}, **options)
+    assert table.attrs["start"] == result.equity.index[0].isoformat()
+    assert_trades_explain_equity(result, params["deposit"] * (len(result.strategy) // 40))
     np.testing.assert_array_equal(table[result.metrics.index].iloc[1], result.metrics)
 
 

@@ -212,8 +212,10 @@ def test_spread_that_waits_for_a_late_symbol_names_it():
         run_backtest(Spread, {"a": generate_bars(), "b": generate_bars(seed=1)[60:]})
 
 
-def test_end_may_precede_a_listing():
+@pytest.mark.parametrize("symbols", ["ab", "ba"])
+def test_end_may_precede_a_listing(symbols):
     frames = {"a": generate_bars(), "b": generate_bars(seed=1)[60:]}
+    frames = {symbol: frames[symbol] for symbol in symbols}
     expected = run_backtest(Crossover, frames["a"], end="2020-02").equity_curves.to_numpy()
     assert_close(run_backtest(Eager, frames, end="2020-02").equity_curves, expected)
     with pytest.warns(DataWarning, match="left out b, with no bar up to end"):
@@ -436,7 +438,7 @@ def test_insolvency_of_a_users_strategy_is_reported():
     assert result.insolvency_time == bars.index[bars.close > bars.open.iloc[1] + 100_000 / 900][0]
     assert result.comparison["insolvent"].tolist() == [True, False]
     assert result.metrics["annual_return"] == -1
-    assert result.metrics["sharpe_ratio"] < 0
+    assert result.metrics[["sharpe_ratio", "sortino_ratio"]].isna().all()
 
 
 @pytest.mark.parametrize(
@@ -462,11 +464,20 @@ def test_unfilled_order_is_reported_with_its_time_and_reason(place_order, reason
     assert result.comparison["unfilled_count"].tolist() == [1, 1, 0]
 
 
-def test_coarse_units_of_a_sample_strategy_are_reported():
-    bars = load_sample("ibm")[:500]
+def test_sample_strategy_that_cannot_afford_a_unit_names_its_parameter():
     with pytest.warns(OrderWarning, match="less than one unit.*'fractional': True"):
-        result = run_backtest(CalmTrend, bars, cash=20)
-    assert "one unit costs up to" in str(result.warnings[-1])
+        run_backtest(CalmTrend, load_sample("ibm")[:500], cash=20)
+
+
+def test_coarse_units_are_reported_unless_the_size_is_explicit():
+    class Once(BuyOnce):
+        def nextstart(self):
+            self.buy(size=self.p.size)
+
+    bars = create_bars([55_000] * 5)
+    with pytest.warns(OrderWarning, match="one unit costs up to 55% of the cash.*sizer in setup"):
+        run_backtest(Once, bars, {"size": None})
+    assert not run_backtest(Once, bars, {"size": 1}).warnings
 
 
 @pytest.mark.parametrize(

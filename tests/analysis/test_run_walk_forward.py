@@ -133,6 +133,12 @@ def test_shortfall_of_a_scaled_position_is_not_an_unfilled_order():
     assert "Margin" not in result.orders["status"].tolist()
 
 
+def test_folds_lie_between_start_and_end():
+    result = walk_forward(start="2020-04", end="2020-11")
+    assert result.folds["train_start"].iloc[0] == result.times[0] == pd.Timestamp("2020-04-01")
+    assert result.folds["test_end"].iloc[-1] == result.times[-1] == pd.Timestamp("2020-11-30")
+
+
 def test_state_that_next_builds_is_warm_and_each_point_runs_once():
     next_counts = []
 
