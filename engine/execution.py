@@ -4,8 +4,6 @@ from functools import cached_property
 
 import backtrader as bt
 
-from btpinball.core.valid_prices import is_valid_price
-from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Feed, Order, Strategy
 from btpinball.engine.feed.targets import get_pending_size as get_pending_size
 from btpinball.engine.feed.targets import is_tradable as is_tradable
@@ -52,23 +50,6 @@ def disable_runonce_if_short(strategy: Strategy) -> None:
     requirements = zip(strategy.datas, strategy._minperiods, strict=True)
     if any(feed.buflen() < bar_count for feed, bar_count in requirements):
         strategy.cerebro._disable_runonce()
-
-
-class _OpenValidity:
-    """True while the feed's open is valid."""
-
-    def __init__(self, feed: Feed) -> None:
-        self.feed = feed
-
-    def __bool__(self) -> bool:
-        tick_open = getattr(self.feed, "tick_open", None)  # The broker prefers it to the bar's.
-        return bool(is_valid_price(self.feed.open[0] if tick_open is None else tick_open))
-
-
-def defer_to_valid_open(order: Order) -> None:
-    """Keep a market order pending on bars with an invalid open, as a `PriceFeed` does."""
-    if not isinstance(order.data, PriceFeed):
-        order._active = _OpenValidity(order.data)
 
 
 def liquidate_position(strategy: Strategy, feed: Feed) -> Order:
