@@ -1,7 +1,7 @@
 """Target orders that count the market orders which have not filled yet."""
 
 from collections.abc import Iterable
-from math import isclose
+from math import copysign, inf, isclose
 
 import backtrader as bt
 
@@ -122,7 +122,8 @@ class TargetOrders:
                 size = max(abs(held_size) - abs(pending_size), 0)
         order = bt.Strategy.close(strategy, data, size, **options)
         if order is not None and self._is_runner:
-            order.info["target_position"] = 0
+            # It is never rejected for cash. With no bound on the position, it keeps stock's size.
+            order.info["target_position"] = copysign(inf, order.size)
         return order
 
     def _get_sizes(self, data: Feed | str) -> tuple[Feed, float, float]:
