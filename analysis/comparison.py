@@ -93,8 +93,9 @@ def compare_accounts(
         issue_warning(OrderWarning(problem))
     share = _measure_unit_share(finished, account, timeline, offers_fractions)
     if share > MAX_UNIT_COST_SHARE:
-        text = f"one unit costs up to {share:,.0%} of the cash for its symbol, and {name} trades whole units"
-        issue_warning(OrderWarning(f"{text} where buy-and-hold has fractions", unit_hint))
+        text = f"one unit costs up to {share:,.0%} of the cash for its symbol"
+        cause = f"{name} trades whole units where buy-and-hold has fractions"
+        issue_warning(OrderWarning(f"{text}, and {cause}", unit_hint))
     _warn_of_untraded_symbols(name, finished, timeline.scored_days[0])
     messages = [warning.message for warning in issued]
     for label, other in list(accounts.items())[1:]:
