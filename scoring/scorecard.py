@@ -8,7 +8,6 @@ import pandas as pd
 
 from btpinball.core.arrays import (
     ArrayInput,
-    FloatArray,
     SeriesLike,
     align_inputs,
     check_labels,
@@ -17,8 +16,6 @@ from btpinball.core.arrays import (
 from btpinball.core.errors import (
     DataError,
     DataWarning,
-    MultipleSeriesError,
-    Parameter,
     ParameterError,
     issue_warning,
 )
@@ -37,9 +34,6 @@ from btpinball.scoring.evaluation.table import (
 from btpinball.scoring.quantile_columns import split_quantile_columns
 
 type Labels = SeriesLike | np.ndarray | list[Any]
-
-# Segments look like separate series if the actual jumps this many typical moves between them.
-MIN_SERIES_JUMP = 20
 
 
 def scorecard(
@@ -118,7 +112,6 @@ def scorecard(
     segment_labels = _convert_labels("by", by, row_count)
     if relative and len(panel.series_names) == 1 and isinstance(panel.times, pd.RangeIndex):
         check_single_series(labelled)
-        _check_segments_are_one_series(outcomes, segment_labels)
 
     ordered = (Forecast("the forecast", values[order], is_external=True) for values in arrays)
     predicted, reference = ({q: next(ordered) for q in keys} for keys in (given, baselines))
@@ -166,16 +159,3 @@ def _convert_labels(name: str, labels: Any, row_count: int) -> pd.Index | None:
         )
     index: pd.Index = pd.Index(labels)
     return index
-
-
-def _check_segments_are_one_series(actual: FloatArray, segments: pd.Index | None) -> None:
-    if segments is None:
-        return
-    codes, _ = segments.factorize(use_na_sentinel=False)
-    jumps = pd.Series(actual).diff().abs()[1:][codes[1:] != codes[:-1]]
-    moves = pd.Series(actual).groupby(codes).diff().abs()
-    if jumps.median() > MIN_SERIES_JUMP * moves.mean():
-        raise MultipleSeriesError(
-            t"the labels of {Parameter('by')} have actuals of different sizes, so the previous row "
-            t"may belong to another series: pass each row's series as {Parameter('series', ...)}"
-        )

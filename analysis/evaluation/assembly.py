@@ -11,7 +11,7 @@ from btpinball.analysis.evaluation.columns import BUILT_IN, ColumnsByQuantile
 from btpinball.analysis.evaluation.loading import get_numbers, resolve_column
 from btpinball.analysis.evaluation.outcomes import Outcomes
 from btpinball.core.adjustment import scale_forecast
-from btpinball.core.columns import PRICE_COLUMNS, get_role
+from btpinball.core.columns import PRICE_COLUMNS
 from btpinball.core.errors import Message, Parameter, ParameterError
 from btpinball.core.validation import check_count
 from btpinball.scoring.evaluation.baseline import compute_historical_quantiles
@@ -45,13 +45,15 @@ class ColumnReader:
         label = str(name if isinstance(name, str) else resolve_column(self.frame, name))
         order = None if isinstance(self.order, slice) else np.asarray(self.order, np.intp)
         forecast = Forecast(label, get_numbers(self.frame, name), order, is_external=True)
-        if factors is not None:
-            # A traded price is in the units of its own row, as is a forecast made on that row.
-            is_traded = get_role(str(resolve_column(self.frame, name))) in PRICE_COLUMNS
-            ages = np.maximum(panel.horizons - lag, 0) * (not is_traded)
+        role = str(resolve_column(self.frame, name)).lower()
+        if role in PRICE_COLUMNS and role in self.outcomes.prices:
+            forecast = replace(forecast, source=self.outcomes.prices[role], order=None)
+        elif factors is not None:
+            # A forecast that is to be lagged is in the units of the row on which it was made.
+            bar_counts = np.maximum(panel.horizons - lag, 0)
             values = forecast.values
             parts = (
-                scale_forecast(label, values[x], factors[x], ages[x])
+                scale_forecast(label, values[x], factors[x], bar_counts[x])
                 for x in panel.iterate_sequences()
             )
             forecast = replace(forecast, source=np.concatenate(list(parts)), order=None)

@@ -7,6 +7,7 @@ from numbers import Real
 
 from btpinball.core.columns import format_names, get_role
 from btpinball.core.errors import DataError, DataWarning, Parameter, ParameterError, issue_warning
+from btpinball.core.roles import FORECAST_NAME
 from btpinball.scoring.evaluation.table import normalize_quantile, sort_by_quantile
 
 type ColumnsByQuantile = Mapping[float, Hashable]
@@ -27,12 +28,8 @@ _MEDIAN_PATTERN = re.compile(r"(?P<model>.+)-median")
 _FRACTION_PATTERN = re.compile(rf"{_PREFIX}{_FRACTION}")
 _QUANTILE_PATTERN = re.compile(rf"{_PREFIX}(?:quantile|ql|q|p)[-_]?{_NUMBER}", re.I)
 _SHORTFALL_PATTERN = re.compile(rf"{_PREFIX}(?:es|cvar)[-_]?{_NUMBER}", re.I)
-# A name with one of these words may be a forecast whose quantile it does not state.
-_BOUND_PATTERN = re.compile(
-    r"(?<![a-z])(?:lower|upper|lo|hi|lwr|upr|median|quantile|percentile|var(?=[-_ ]?\d))(?![a-z])"
-    r"|\d%$",
-    re.I,
-)
+# Names of bounds that `FORECAST_NAME` does not match.
+_BOUND_PATTERN = re.compile(r"(?i)(?<![a-z])(?:lo|hi|lwr|upr|percentile)(?![a-z])|^0\.\d")
 
 
 def select_columns(
@@ -50,12 +47,18 @@ def select_columns(
         shortfalls = shortfalls or _find_shortfall_columns(names, forecasts)
         scored = {x for y in [*forecasts.values(), *shortfalls.values()] for x in y.values()}
         hint = t"name each column's quantile, as in {Parameter('forecasts', {0.05: ...})}"
-        if not forecasts and get_role(str(actual)) not in ("close", "adjusted_close"):
+        # A model's own name heads its point forecast.
+        unscored = [
+            x for x in names if x not in {*scored, *forecasts} and _is_forecast_like(str(x))
+        ]
+        is_close = get_role(str(actual)) in ("close", "adjusted_close")
+        if not forecasts and (unscored or not is_close):
             raise DataError(
                 t"no quantile forecast of {actual!r} was recognized among the columns "
-                t"({format_names(names) or 'none'}): {hint}"
+                t"({format_names(names) or 'none'}): {hint}",
+                f", where the column {BUILT_IN!r} is the built-in forecast" * is_close,
             )
-        if unscored := [x for x in names if x not in scored and _is_forecast_like(str(x))]:
+        if unscored:
             message = t"columns that may be forecasts are not scored ({format_names(unscored)}): "
             issue_warning(DataWarning(message, hint))
         if not forecasts:
@@ -73,7 +76,7 @@ def select_columns(
 
 
 def has_forecast_columns(names: Sequence[Hashable]) -> bool:
-    return any(_parse_column_name(str(name)) for name in names)
+    return any(_is_forecast_like(str(name)) or _parse_column_name(str(name)) for name in names)
 
 
 def find_quantile_columns(names: Sequence[Hashable]) -> dict[str, dict[float, Hashable]]:
@@ -89,6 +92,15 @@ def find_quantile_columns(names: Sequence[Hashable]) -> dict[str, dict[float, Ha
             t"the names {format_names(ambiguous)} may be percentiles, deciles or quartiles: use "
             t"names such as q05 and q90, or give each column's quantile, as in "
             t"{Parameter('forecasts', {0.1: str(ambiguous[0])})}"
+        )
+    numbers = {
+        name: x["number"] for name in parsed if (x := _QUANTILE_PATTERN.fullmatch(str(name)))
+    }
+    in_percent = {parsed[name][0] for name, x in numbers.items() if x[:2] not in ("0.", "1.", "0")}
+    if mixed := [x for x in numbers if numbers[x][:2] == "0." and parsed[x][0] in in_percent]:
+        raise DataError(
+            t"the names {format_names(mixed)} may be fractions, or percentiles as the others are: "
+            t"give each column's quantile with {Parameter('forecasts', ...)}"
         )
     # One fraction after a name may be an indicator's setting, as in PSAR_0.02.
     counts = Counter(model for model, _ in parsed.values())
@@ -113,7 +125,10 @@ def _find_shortfall_columns(
 def _is_forecast_like(name: str) -> bool:
     is_parsed = _parse_column_name(name) or _SHORTFALL_PATTERN.fullmatch(name)
     is_duplicate = name.endswith(("-lo-0", "-hi-0", "-median"))
-    return bool(is_parsed or _BOUND_PATTERN.search(name)) and not is_duplicate
+    return (
+        bool(is_parsed or FORECAST_NAME.search(name) or _BOUND_PATTERN.search(name))
+        and not is_duplicate
+    )
 
 
 def _is_named_fraction(name: str) -> bool:

@@ -1,4 +1,4 @@
-"""Probable mistakes in a forecast, as far as its values show them."""
+"""Probable results in a forecast, as far as its values show them."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -6,10 +6,8 @@ from typing import Literal
 import numpy as np
 
 from btpinball.core.errors import Message, Parameter
-from btpinball.scoring.evaluation.baseline import has_price_levels
 from btpinball.scoring.evaluation.panel import Integers
 from btpinball.scoring.evaluation.table import (
-    Forecast,
     ForecastsByQuantile,
     ForecastTable,
     compute_center,
@@ -21,8 +19,7 @@ from btpinball.scoring.evaluation.timing_checks import (
     detect_look_ahead,
 )
 
-type Kind = Literal["units", "adjustment", "sign", "look_ahead", "overlap", "shortfall"]
-type Mistake = tuple[Kind, Message]
+type Kind = Literal["units", "adjustment", "sign", "side", "look_ahead", "overlap", "shortfall"]
 
 # A poor forecast in the right units is not this many times larger or smaller than every actual.
 MIN_UNIT_RATIO = 10
@@ -37,7 +34,7 @@ class Diagnostic:
     Attributes
     ----------
     kind : str
-        "units", "adjustment", "sign", "look_ahead", "overlap" or "shortfall".
+        "units", "adjustment", "sign", "side", "look_ahead", "overlap" or "shortfall".
     model : str or None
         The forecast's model, or None for the baseline.
     quantile : float
@@ -66,18 +63,18 @@ class Diagnostic:
 
 def diagnose_forecasts(table: ForecastTable) -> list[Diagnostic]:
     """Examine each forecast, shortfall and baseline that the user supplied."""
-    diagnostics, is_level = [], has_price_levels(table.panel, table.actual)
+    diagnostics = []
     baselines = ((None, quantile, forecast) for quantile, forecast in table.baselines.items())
     for model, quantile, forecast in [*table.iterate_forecasts(), *baselines]:
-        mistakes = []
+        results = []
         forecasts = table.baselines if model is None else table.forecasts[model]
-        if forecast.is_external and (mistake := _examine_values(table, forecast, quantile)):
-            mistakes.append(mistake)
-        elif forecast.is_external and _has_look_ahead(table, forecasts, quantile, is_level):
-            mistakes.append(("look_ahead", _describe_look_ahead(table.panel.horizons, not model)))
+        if forecast.is_external and (result := _examine_values(table, forecasts, quantile)):
+            results.append(result)
+        elif forecast.is_external and _has_look_ahead(table, forecasts, quantile):
+            results.append(("look_ahead", _describe_look_ahead(table.panel.horizons, not model)))
         if model in table.missing_horizons:
-            mistakes.append(("overlap", table.missing_horizons[model]))
-        diagnostics += [Diagnostic(k, model, quantile, forecast.label, x) for k, x in mistakes]
+            results.append(("overlap", table.missing_horizons[model]))
+        diagnostics += [Diagnostic(k, model, quantile, forecast.label, x) for k, x in results]
     for model, shortfalls in table.shortfalls.items():
         for quantile, shortfall in shortfalls.items():
             distances = table.forecasts[model][quantile].values - shortfall.values
@@ -92,13 +89,21 @@ def diagnose_forecasts(table: ForecastTable) -> list[Diagnostic]:
     return diagnostics
 
 
-def _examine_values(table: ForecastTable, forecast: Forecast, quantile: float) -> Mistake | None:
+def _examine_values(
+    table: ForecastTable, forecasts: ForecastsByQuantile, quantile: float
+) -> tuple[Kind, Message] | None:
     """Return the most fundamental mistake in the units or the sign of `forecast`, if any."""
+    forecast = forecasts[quantile]
     rows = np.arange(0, len(table.actual), len(table.actual) // MAX_SAMPLED_ROWS + 1)
     rows = rows[np.isfinite(table.actual[rows] + forecast.get_rows(rows))]
     actual, predicted = table.actual[rows], forecast.get_rows(rows)
     if len(actual) < MIN_SERIES_LENGTH:
         return None
+    if min(forecasts) < 0.5 < max(forecasts) and np.mean(compute_width(forecasts, rows) < 0) > 0.5:
+        return "side", Message(
+            t"belongs to a model whose lowest quantile lies above its highest on most bars: "
+            t"swap their columns."
+        )
     if table.factors is not None:
         unscaled_error = np.abs(actual - predicted / table.factors[rows]).mean()
         if 2 * unscaled_error < np.abs(actual - predicted).mean():
@@ -137,9 +142,7 @@ def _describe_look_ahead(horizons: Integers, is_baseline: bool) -> Message:
     )
 
 
-def _has_look_ahead(
-    table: ForecastTable, forecasts: ForecastsByQuantile, quantile: float, is_level: bool
-) -> bool:
+def _has_look_ahead(table: ForecastTable, forecasts: ForecastsByQuantile, quantile: float) -> bool:
     panel, forecast = table.panel, forecasts[quantile]
     # A change between two horizons says nothing of timing, so only the shortest is examined.
     rows = table.select_recent_rows({quantile: forecast})
@@ -154,5 +157,10 @@ def _has_look_ahead(
     opens = None if table.opens is None else table.opens[rows]
     series_codes = panel.series_codes[rows]
     return detect_look_ahead(
-        actual, forecast.get_rows(rows), quantile, series_codes, is_level=is_level, opens=opens
+        actual,
+        forecast.get_rows(rows),
+        quantile,
+        series_codes,
+        is_price=table.is_price,
+        opens=opens,
     )

@@ -165,6 +165,7 @@ def evaluate_forecasts(
         load(baseline_columns, baseline_lag),
         shortfalls={model: load(x, lag, is_shortfall=True) for model, x in shortfalls.items()},
         segment_labels=[compute_segment_labels(x, frame, order, outcomes) for x in segment_keys],
+        is_price=outcomes.is_price and outcomes.is_level,
         opens=None if outcomes.role == "open" else outcomes.prices.get("open"),
         factors=outcomes.factors,
         source=frame.copy(deep=False),

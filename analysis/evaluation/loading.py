@@ -1,6 +1,7 @@
 """A user's file or frame as a pandas frame: its actual, its columns and the panel of its rows."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
 
 import pandas as pd
 
@@ -17,7 +18,8 @@ from btpinball.core.errors import DataError, Parameter
 from btpinball.core.frames import find_row_labels
 from btpinball.core.synonyms import SYNONYMS
 from btpinball.core.validation import check_count
-from btpinball.data.prices import ReadOptions, load_bars, open_table
+from btpinball.data.prices import ReadOptions, SymbolBars, mask_zero_prices, open_table
+from btpinball.data.sources import InputTable, collect_symbols, iterate_sources, try_reading
 from btpinball.scoring.evaluation.grouping import Segments
 from btpinball.scoring.evaluation.labels import (
     CUTOFF_NAME,
@@ -25,7 +27,7 @@ from btpinball.scoring.evaluation.labels import (
     convert_to_horizons,
     find_optional_column,
 )
-from btpinball.scoring.evaluation.panel import Integers, Panel, RowSelection
+from btpinball.scoring.evaluation.panel import Panel, RowSelection, convert_to_codes
 
 HORIZON_NAME = "horizon"
 TARGET_NAMES = SYNONYMS["actual"].split()  # y, actual and the like, which need not be prices
@@ -35,7 +37,7 @@ TARGETS_BY_KEY = {"ds": "y", "unique_id": "y", "item_id": "target"}  # Nixtla's 
 def load_frame(
     source: object, actual: str | None, has_series: bool, has_forecasts: bool, options: ReadOptions
 ) -> pd.DataFrame:
-    """Read one symbol's prices as validated bars, and any other table as the rows that it has."""
+    """Read prices as validated bars, and any other table as the rows that it has."""
     table = open_table(source, **options)
     names = table.column_names
     is_long = has_series or any(match_name(x, names) for x in (CUTOFF_NAME, HORIZON_NAME))
@@ -50,13 +52,13 @@ def load_frame(
         frame = table.build_frame()
     else:
         try:
-            frame = load_bars(table, adjust=False, actual=actual, keep_text=True).bars
+            frame = _load_symbols(table, actual)
         except DataError as error:
             try:
                 frame = table.build_frame()
             except DataError:
                 raise error from None
-            if default_actual is None or _is_one_dated_series(frame):
+            if default_actual is None or _is_dated_prices(frame):
                 raise
     if frame.columns.has_duplicates:
         name = frame.columns[frame.columns.duplicated()][0]
@@ -66,11 +68,24 @@ def load_frame(
     return frame
 
 
-def _is_one_dated_series(frame: pd.DataFrame) -> bool:
-    labels = find_row_labels(frame)
-    is_long = labels.symbols is not None and labels.symbols.nunique() > 1
-    is_long |= find_optional_column(frame, CUTOFF_NAME) is not None
-    return not (is_long or labels.times is None or labels.times.dtype.kind in "iu")
+def _load_symbols(table: InputTable, actual: str | None) -> pd.DataFrame:
+    """Return the unadjusted bars, with an index level for the symbol if there are several."""
+    sources = iterate_sources(table, replace(table.options, actual=actual, keep_text=True))
+    loaded = collect_symbols((source.symbol, try_reading(source.read)) for source in sources)
+    frames = {x: mask_zero_prices(SymbolBars(x, bars)).bars for x, bars in loaded.items()}
+    first = next(iter(frames.values()))
+    if len(frames) == 1:
+        return first
+    indexes = match_roles(table.column_names).get("symbol")
+    frame = pd.concat(frames, names=[table.column_names[indexes[0]] if indexes else "symbol"])
+    frame.attrs = first.attrs
+    return frame
+
+
+def _is_dated_prices(frame: pd.DataFrame) -> bool:
+    times = find_row_labels(frame).times
+    has_dates = times is not None and times.dtype.kind not in "iu"
+    return has_dates and not find_optional_column(frame, CUTOFF_NAME)
 
 
 def is_target_name(name: Hashable) -> bool:
@@ -143,14 +158,22 @@ def build_frame_panel(
     frame: pd.DataFrame, series: Sequence[str], horizon: int | str | None, lag: int
 ) -> tuple[Panel, RowSelection, bool]:
     """Return the panel of `frame`, its row order, and whether anything states the horizon."""
-    if horizon is None and not find_optional_column(frame, CUTOFF_NAME):
-        horizon = find_optional_column(frame, HORIZON_NAME) or (lag if lag > 1 else None)
-    horizons: int | Integers | None
-    if isinstance(horizon, str):
-        horizons = convert_to_horizons(f"column {horizon!r}", get_numbers(frame, horizon))
-    else:
-        horizons = None if horizon is None else check_count("horizon", horizon)
-    return build_labelled_panel(frame, _combine_series_keys(frame, series), horizons)
+    keys, has_cutoffs = (
+        _combine_series_keys(frame, series),
+        find_optional_column(frame, CUTOFF_NAME),
+    )
+    if horizon is None:
+        horizon = find_optional_column(frame, HORIZON_NAME)
+    if not isinstance(horizon, str):
+        horizon = lag if horizon is None and lag > 1 and not has_cutoffs else horizon
+        count = None if horizon is None else check_count("horizon", horizon)
+        return build_labelled_panel(frame, keys, count)
+    horizons = convert_to_horizons(f"column {horizon!r}", get_numbers(frame, horizon))
+    if has_cutoffs:  # they give the overlap, and the column gives the horizons that are reported
+        panel, order, has_horizon = build_labelled_panel(frame, keys, None)
+        if has_horizon:
+            return replace(panel, stated_horizons=convert_to_codes(horizons[order])), order, True
+    return build_labelled_panel(frame, keys, horizons)
 
 
 def _combine_series_keys(frame: pd.DataFrame, keys: Sequence[str]) -> pd.Index | None:

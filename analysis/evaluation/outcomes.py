@@ -28,8 +28,8 @@ class Outcomes:
     role: str | None  # such as "close", if the column's name is that of a price
     is_price: bool  # whether it has such a role, or is one of `price_columns`
     returns: bool | None  # the user's argument
-    prices: dict[str, FloatArray]  # by role
-    factors: FloatArray | None  # by which `values` and `prices` were adjusted
+    prices: dict[str, FloatArray]  # adjusted, by role
+    factors: FloatArray | None  # by which `values` was adjusted
 
     @property
     def is_level(self) -> bool:
@@ -81,7 +81,7 @@ def load_outcomes(
     is_price = role is not None or convert_to_identifier(column) in declared
     values, factors = get_numbers(frame, column)[order], None
     prices = {x: frame[roles[x]].to_numpy(float, na_value=np.nan)[order] for x in roles if is_price}
-    if adjust and "close" in prices and role != "adjusted_close":
+    if adjust and "close" in prices:
         columns = {x if x in PRICE_COLUMNS else roles[x]: prices[x] for x in prices}
         bars = pd.DataFrame(columns, panel.times[panel.time_codes], copy=False)
         parts = []
@@ -95,5 +95,8 @@ def load_outcomes(
             )
             bars = pd.concat(part.bars for part in parts)
             prices = {x: bars[x].to_numpy() for x in PRICE_COLUMNS if x in prices}
-            values = prices[role] if role in prices else values * factors
+            if role == "adjusted_close":  # it and its forecasts are in adjusted units already
+                factors = None
+            else:
+                values = prices[role] if role in prices else values * factors
     return Outcomes(panel, str(column), values, role, is_price, returns, prices, factors)

@@ -11,8 +11,8 @@ from btpinball.analysis.evaluation.loading import format_segment
 from btpinball.analysis.evaluation.recommendation import describe_ranking, recommend_model
 from btpinball.analysis.evaluation.segments import is_ordered, split_into_periods
 from btpinball.analysis.evaluation.verdicts import (
-    Evidence,
     Finding,
+    ScoreTables,
     SegmentVerdicts,
     describe_forecast,
     describe_model,
@@ -77,7 +77,7 @@ class EvaluationResult:
         self.scores = self.overall
         if self.by:
             self._evaluator = Evaluator(table, Segments.from_labels(table.segment_labels))
-            self.scores = self._evaluator.judge_models()
+            self.scores = self._evaluator.compute_scores()
 
     def __repr__(self) -> str:
         # A model's quantiles often share one mistake, which is shown once.
@@ -104,12 +104,12 @@ class EvaluationResult:
     @cached_property
     def horizon(self) -> int:
         """The longest horizon, in bars."""
-        return int(self._table.panel.horizons.max())
+        return int(self._table.panel.reported_horizons.max())
 
     @cached_property
     def min_horizon(self) -> int:
         """The shortest horizon, in bars."""
-        return int(self._table.panel.horizons.min())
+        return int(self._table.panel.reported_horizons.min())
 
     @cached_property
     def intervals(self) -> pd.DataFrame:
@@ -168,19 +168,25 @@ class EvaluationResult:
     @cached_property
     def _period_verdicts(self) -> SegmentVerdicts:
         segments, end_names = split_into_periods(self._table)
-        scores = Evaluator(replace(self._table, baselines={}), segments).judge_models()
+        scores = Evaluator(replace(self._table, baselines={}), segments).compute_scores()
         return SegmentVerdicts(scores.drop(columns=SKILL_COLUMNS), segments.index, end_names)
 
     @cached_property
-    def _evidence(self) -> Evidence:
+    def _score_tables(self) -> ScoreTables:
         segmentations = [self._period_verdicts]
         if (segments := self._evaluator.segments) is not None:
             segmentations.insert(0, SegmentVerdicts(self.scores, segments.index))
-        return Evidence(self.overall, self.overall_shortfalls, segmentations, self.baseline_labels)
+        return ScoreTables(
+            self.overall,
+            self.overall_shortfalls,
+            self.traffic_lights,
+            segmentations,
+            self.baseline_labels,
+        )
 
     @cached_property
     def _recommendation(self) -> tuple[str | None, Finding]:
-        return recommend_model(self.ranking, self._evidence, self.diagnostics)
+        return recommend_model(self.ranking, self._score_tables, self.diagnostics)
 
     @property
     def recommended(self) -> str | None:
@@ -195,8 +201,8 @@ class EvaluationResult:
         """
         notes = [Finding("", self._note)] if self._note and not self._table.missing_horizons else []
         has_few_cutoffs = bool(self._overall_evaluator.grouping.is_compared_by_series[0])
-        ranking = describe_ranking(self.ranking, self.is_scaled, has_few_cutoffs)
-        models = [describe_model(self._evidence, model) for model in self.ranking.index]
+        ranking = describe_ranking(self.ranking, self._table, has_few_cutoffs)
+        models = [describe_model(self._score_tables, model) for model in self.ranking.index]
         return [self._recommendation[1], *ranking, *models, *notes]
 
     @property
@@ -207,7 +213,7 @@ class EvaluationResult:
     @cached_property
     def verdicts(self) -> dict[tuple[str, float], list[str]]:
         """Sentences on each forecast, by (model, quantile)."""
-        return {key: describe_forecast(self._evidence, *key) for key in self.labels}
+        return {key: describe_forecast(self._score_tables, *key) for key in self.labels}
 
     @cached_property
     def forecast_findings(self) -> dict[tuple[str, float], Finding]:
@@ -218,7 +224,7 @@ class EvaluationResult:
             findings[model, quantile] = Finding(
                 f"{name} at {quantile:g}",
                 Message(" ".join(sentences)),
-                self._evidence.get_severity(model, quantile),
+                self._score_tables.get_severity(model, quantile),
             )
         return findings
 
@@ -235,7 +241,7 @@ class EvaluationResult:
             "series": pd.Categorical.from_codes(
                 panel.series_codes, pd.Index(panel.series_names.tolist())
             ),
-            "horizon": panel.horizons,
+            "horizon": panel.reported_horizons,
             "actual": self._table.actual,
         }
         return pd.DataFrame(columns)

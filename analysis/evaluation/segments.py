@@ -47,7 +47,7 @@ def compute_segment_labels(
 
 def _derive_labels(key: str, panel: Panel) -> pd.Index:
     if key == "horizon":
-        return pd.Index(panel.horizons, dtype=int)
+        return pd.Index(panel.reported_horizons, dtype=int)
     if key == "series":
         return pd.CategoricalIndex(
             pd.Categorical.from_codes(panel.series_codes, panel.series_names)

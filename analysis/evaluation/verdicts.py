@@ -90,11 +90,12 @@ class SegmentVerdicts:
 
 
 @dataclass(frozen=True, eq=False)
-class Evidence:
+class ScoreTables:
     """The scores that the sentences rest on."""
 
     overall: pd.DataFrame
     shortfalls: pd.DataFrame
+    traffic_lights: pd.DataFrame
     segmentations: list[SegmentVerdicts]
     baseline_labels: dict[float, str]
 
@@ -121,6 +122,18 @@ class Evidence:
             q for q, x in rows if sign * x["skill"] > 0 and self.is_significant(model, x["dm_p"])
         ]
 
+    def get_lights(self, model: str, quantile: float) -> pd.DataFrame:
+        lights = self.traffic_lights
+        return (
+            lights.loc[[model], [quantile], :]
+            if (model, quantile) in self._light_keys
+            else lights[:0]
+        )
+
+    @cached_property
+    def _light_keys(self) -> set[Hashable]:
+        return set(self.traffic_lights.index.droplevel("series"))
+
     def get_verdicts(self, model: str) -> list[str]:
         return [row["verdict"] for row in self.rows[model].values()]
 
@@ -134,13 +147,19 @@ class Evidence:
             verdicts |= {self.shortfall_rows.get((model, quantile), {}).get("verdict")} & {
                 *REJECTIONS
             }
+            # Among hundreds of calibrated series, one is red by chance.
+            if (
+                len(zones := self.get_lights(model, quantile)["zone"])
+                and (zones == "red").mean() > 0.01
+            ):
+                verdicts.add("red")
         order: list[Severity] = ["bad", "caution", "neutral", "good"]
         return min((SEVERITIES[verdict] for verdict in verdicts), key=order.index)
 
 
-def describe_model(evidence: Evidence, model: str) -> Finding:
+def describe_model(tables: ScoreTables, model: str) -> Finding:
     """Return the verdicts of `model`, and every way in which it fails."""
-    rows = evidence.rows[model]
+    rows = tables.rows[model]
     clauses = [
         f"{predicate} at {join_quantiles(quantiles)}"
         for verdict, predicate in PREDICATES.items()
@@ -148,37 +167,65 @@ def describe_model(evidence: Evidence, model: str) -> Finding:
     ]
     sentences = [
         f"{model} {'; it '.join(clauses)}.",
-        *_describe_segments(evidence, model, list(rows)),
+        *_describe_segments(tables, model, list(rows)),
     ]
-    shortfalls = {q: evidence.shortfall_rows.get((model, q), {}).get("verdict") for q in rows}
+    shortfalls = {q: tables.shortfall_rows.get((model, q), {}).get("verdict") for q in rows}
     failures = {
         f"Its shortfall {PREDICATES[x]}": [q for q in rows if shortfalls[q] == x]
         for x in REJECTIONS
     } | {
         "Its breaches cluster": [
-            q for q in rows if evidence.is_significant(model, rows[q]["cluster_p"])
+            q for q in rows if tables.is_significant(model, rows[q]["cluster_p"])
         ],
-        "It loses to the baseline": evidence.find_skilled_quantiles(model, -1),
+        "It loses to the baseline": tables.find_skilled_quantiles(model, -1),
     }
     sentences += [f"{text} at {join_quantiles(x)}." for text, x in failures.items() if x]
-    return Finding(model, Message(" ".join(sentences)), evidence.get_severity(model))
+    for quantile in rows:
+        sentences += _describe_lights(tables.get_lights(model, quantile), quantile)
+    return Finding(model, Message(" ".join(sentences)), tables.get_severity(model))
 
 
-def _describe_segments(evidence: Evidence, model: str, quantiles: list[float]) -> list[str]:
+def _describe_segments(tables: ScoreTables, model: str, quantiles: list[float]) -> list[str]:
     sentences = []
-    for segments in evidence.segmentations:
-        for verdict in REJECTIONS:
+    for verdict, noun in zip(REJECTIONS, ["failure", "padding"], strict=True):
+        locations, rejected = [], set()
+        for segments in tables.segmentations:
             found = {q: x for q in quantiles if (x := segments.rejections.get((model, q, verdict)))}
             if found:
-                location = segments.describe_positions(sorted(set().union(*found.values())))
-                suffix = f", at {join_quantiles(found, 'or')}" if len(quantiles) > 1 else ""
-                sentences.append(f"It is {verdict} {location}{suffix}.")
+                locations.append(segments.describe_positions(sorted(set().union(*found.values()))))
+                rejected |= found.keys()
+        if all(tables.rows[model][quantile]["verdict"] == verdict for quantile in rejected):
+            sentences += [f"The {noun} shows {', and '.join(locations)}."] if locations else []
+        else:
+            suffix = f", at {join_quantiles(sorted(rejected), 'or')}" if len(quantiles) > 1 else ""
+            sentences.append(f"It is {verdict} {', and '.join(locations)}{suffix}.")
     return sentences
 
 
-def describe_forecast(evidence: Evidence, model: str, quantile: float) -> list[str]:
+def _describe_lights(lights: pd.DataFrame, quantile: float) -> list[str]:
+    """Return sentences on the zones that are not green, and on missing forecasts."""
+    if lights.empty:
+        return []
+    clauses = [
+        f"{zone} {window}" + f" in {count:,} of {len(lights):,} series" * (len(lights) > 1)
+        for name, zone, window in [
+            ("zone", "red", "now"),
+            ("zone", "yellow", "now"),
+            ("worst_zone", "red", "at its worst"),
+        ]
+        if (count := (lights[name] == zone).sum())
+    ]
+    sentences = [f"Its Basel zone at {quantile:g} is {join_names(clauses)}."] if clauses else []
+    if count := lights["missing_count"].sum():
+        sentences.append(
+            f"It has no forecast for {count:,} recent outcomes, which count as breaches."
+        )
+    return sentences
+
+
+def describe_forecast(tables: ScoreTables, model: str, quantile: float) -> list[str]:
     """Return sentences on one forecast's coverage, clustering, skill, segments and shortfall."""
-    row = evidence.rows[model][quantile]
+    row = tables.rows[model][quantile]
     side, nominal_rate = ("above", 1 - quantile) if quantile > 0.5 else ("below", quantile)
     sentences = [
         f"{row['verdict'].capitalize()}: the actual was {side} it on "
@@ -195,16 +242,17 @@ def describe_forecast(evidence: Evidence, model: str, quantile: float) -> list[s
         sentences.append(
             f"Its {row['bars']:,} bars overlap or move together: a test needs more cutoffs."
         )
-    if evidence.is_significant(model, row["cluster_p"]):
+    if tables.is_significant(model, row["cluster_p"]):
         sentences.append("Its breaches cluster: one makes the next few more likely.")
     elif row["breach_count"] and row["cluster_p"] >= SIGNIFICANCE_LEVEL:
         sentences.append("Its breaches show no clustering.")
-    if quantile in evidence.baseline_labels and row["verdict"] != NEEDS_HORIZON:
-        sentences.append(_describe_skill(row, evidence.is_significant(model, row["dm_p"])))
+    if quantile in tables.baseline_labels and row["verdict"] != NEEDS_HORIZON:
+        sentences.append(_describe_skill(row, tables.is_significant(model, row["dm_p"])))
     if row["crossed"]:
         sentences.append(f"It crosses another quantile's forecast on {row['crossed']:,} bars.")
-    sentences += _describe_segments(evidence, model, [quantile])
-    if shortfall := evidence.shortfall_rows.get((model, quantile)):
+    sentences += _describe_segments(tables, model, [quantile])
+    sentences += _describe_lights(tables.get_lights(model, quantile), quantile)
+    if shortfall := tables.shortfall_rows.get((model, quantile)):
         sentences.append(_describe_shortfall(shortfall, nominal_rate))
     return sentences
 

@@ -67,9 +67,9 @@ class CoverageTest:
     def compute_kupiec_p(self) -> FloatArray:
         """Return the p-value of Kupiec's likelihood ratio."""
         hits, row_count, effect = self.hits, self.row_count, self.dependence.design_effect
-        gain = _compute_log_likelihood(hits, row_count)
-        gain -= _compute_log_likelihood(hits, row_count, self.rate)
-        z_scores = np.sqrt(np.maximum(2 * gain, 0) / effect)
+        log_ratio = _compute_log_likelihood(hits, row_count)
+        log_ratio -= _compute_log_likelihood(hits, row_count, self.rate)
+        z_scores = np.sqrt(np.maximum(2 * log_ratio, 0) / effect)
         has_few_breaches = row_count * self.rate / effect < MIN_KUPIEC_BREACH_COUNT
         if (is_short := (row_count < MIN_KUPIEC_ROW_COUNT) | (effect > 1) & has_few_breaches).any():
             z_scores = np.where(is_short, self._compute_binomial_z_scores(hits), z_scores)
@@ -101,7 +101,7 @@ class CoverageTest:
         has_enough = _has_enough_breaches(self.row_count * self.rate, self.dependence)
         # With few blocks, common volatility can explain a large miss without disproving it.
         z_scores = self._compute_binomial_z_scores(self.hits)
-        is_doubtful = _compute_p(z_scores, self.dependence.degrees) < level
+        is_doubtful = _compute_p(z_scores, self.dependence.degrees) < SIGNIFICANCE_LEVEL
         is_doubtful &= self.dependence.block_count < MIN_MEASURED_BLOCK_COUNT
         return is_detected & has_enough & ~is_doubtful
 
@@ -117,8 +117,8 @@ class CoverageTest:
         rates = (hits + effect * self.rate) / (self.row_count + effect)  # never zero
         shift_p = _compute_shift_p(ndtri(self.rate) / ndtri(rates), block_count)
         p = np.maximum(_compute_p(z_scores, degrees), shift_p)
-        evidence = np.maximum(self.row_count * self.rate, hits)
-        return np.where(_has_enough_breaches(evidence, self.dependence), p, np.nan)
+        breach_count = np.maximum(self.row_count * self.rate, hits)
+        return np.where(_has_enough_breaches(breach_count, self.dependence), p, np.nan)
 
 
 @cache
@@ -138,10 +138,12 @@ def compute_christoffersen_p(
     """Return the p-value of Christoffersen's test of conditional coverage."""
     pair_counts = transitions @ _get_pair_weights(1)
     neither, later, earlier, both = pair_counts.T
-    gain = _compute_log_likelihood(later, neither + later)
-    gain += _compute_log_likelihood(both, earlier + both)
-    gain -= _compute_log_likelihood(later + both, pair_counts.sum(axis=1))
-    p = _compute_p(np.sqrt(np.maximum(2 * gain, 0) / dependence.design_effect), dependence.degrees)
+    log_ratio = _compute_log_likelihood(later, neither + later)
+    log_ratio += _compute_log_likelihood(both, earlier + both)
+    log_ratio -= _compute_log_likelihood(later + both, pair_counts.sum(axis=1))
+    p = _compute_p(
+        np.sqrt(np.maximum(2 * log_ratio, 0) / dependence.design_effect), dependence.degrees
+    )
     statistic = ndtri(kupiec_p / 2) ** 2 + ndtri(p / 2) ** 2
     # The statistic is chi-square with two degrees of freedom.
     return np.where(pair_counts.any(axis=1), np.exp(-statistic / 2), np.nan)

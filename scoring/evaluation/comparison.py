@@ -45,6 +45,12 @@ def sum_batches(
     return batches, batch_counts, degrees
 
 
+def limit_degrees(degrees: FloatArray, breach_counts: FloatArray) -> FloatArray:
+    """Allow for the skewness of a total over few independent breaches. Too few give NaN."""
+    is_enough = breach_counts >= MIN_COMPARISON_BREACH_COUNT - 1e-9
+    return np.where(is_enough, np.minimum(degrees, breach_counts / 2), np.nan)
+
+
 @np.errstate(all="ignore")
 def compute_dm_p(batches: FloatArray, batch_counts: FloatArray, degrees: FloatArray) -> FloatArray:
     """Return the two-sided p-value of the t test that each row of `batches` has a mean of zero."""
@@ -70,19 +76,21 @@ def compute_confidence_set_p(losses: FloatArray, degrees: FloatArray) -> FloatAr
     remaining, eliminations = list(range(model_count)), []
     while len(remaining) > 1:
         row, column = divmod(int(cosines[np.ix_(remaining, remaining)].argmax()), len(remaining))
-        rival = remaining[column]
-        eliminations.append((remaining.pop(row), rival))
+        better_model = remaining[column]
+        eliminations.append((remaining.pop(row), better_model))
 
     directions = np.random.default_rng(0).standard_normal((batch_count, DRAW_COUNT))
     projections = losses @ (directions / np.linalg.norm(directions, axis=0))
     p_values, largest = np.ones(model_count), np.zeros(DRAW_COUNT)
-    for model, rival in reversed(eliminations):
+    for model, better_model in reversed(eliminations):
         draws = np.abs(projections[model] - projections[remaining]) / norms[model, remaining, None]
         largest = np.maximum(largest, draws.max(axis=0))
         remaining.append(model)
         # One pair's p-value and Bonferroni's bound are exact limits of the simulated p-value.
-        pair_p = compute_dm_p(losses[model] - losses[rival], np.array(batch_count), degrees).item()
-        simulated_p = np.mean(largest >= cosines[model, rival])
+        pair_p = compute_dm_p(
+            losses[model] - losses[better_model], np.array(batch_count), degrees
+        ).item()
+        simulated_p = np.mean(largest >= cosines[model, better_model])
         p_values[model] = np.clip(simulated_p, pair_p, pair_p * comb(len(remaining), 2))
     order = [model for model, _ in eliminations]
     p_values[order] = np.maximum.accumulate(p_values[order])

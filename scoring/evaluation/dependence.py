@@ -50,8 +50,11 @@ def estimate_series_correlation(panel: Panel, errors: FloatArray) -> SeriesCorre
     time_codes = panel.time_codes[rows[is_present]]
     counts = np.bincount(time_codes).astype(np.float64)
     time_count = (counts @ counts) ** 2 / (counts**2 @ counts**2)  # weighted by pairs of series
-    if not (time_count >= 2 and counts.max() > 1):
+    if counts.max(initial=0) <= 1:
         return SeriesCorrelation()
+    if time_count < 2:
+        # One time shows one common shock. It is taken as typical, so it is never significant.
+        return SeriesCorrelation(float(np.sign(shocks).mean() ** 2), float(counts.max() - 1))
     variances = np.bincount(series_codes, shocks**2) / np.bincount(series_codes)
     shocks = np.nan_to_num(shocks / np.sqrt(variances)[series_codes])
     shocks -= shocks.mean()

@@ -18,8 +18,8 @@ from btpinball.scoring.evaluation.calibration import (
     compute_shortfall_p,
 )
 from btpinball.scoring.evaluation.comparison import (
-    MIN_COMPARISON_BREACH_COUNT,
     compute_dm_p,
+    limit_degrees,
     sum_batches,
 )
 from btpinball.scoring.evaluation.dependence import (
@@ -62,6 +62,7 @@ SHORTFALL_COLUMNS = [
 # A model's overall verdicts share SIGNIFICANCE_LEVEL. Its verdicts in one set of segments share
 # this fraction of it, so that the total over all rows, the segments and the periods is 7.5%.
 SEGMENT_LEVEL_SHARE = 0.25
+MAX_TIE_RATIO = 0.5  # of the ties to the expected breaches, for the tests of clustering
 
 _OMITTED = np.empty(0)
 
@@ -116,11 +117,15 @@ class Evaluator:
         test = CoverageTest(hits, bar_counts.astype(float), rates, dependence)
         transitions = columns.pop("transitions")
         kupiec_p = test.compute_kupiec_p()
+        christoffersen_p = compute_christoffersen_p(transitions, kupiec_p, dependence)
         cluster_p = compute_cluster_p(transitions, dependence)
+        # Ties leave each row its own chance of a breach, which these tests would take for clusters.
+        has_ties = columns["tied"] > MAX_TIE_RATIO * bar_counts * rates
+        has_no_pair = np.isnan(kupiec_p) & (breach_counts < 2)
         columns |= {
             "kupiec_p": kupiec_p,
-            "christoffersen_p": compute_christoffersen_p(transitions, kupiec_p, dependence),
-            "cluster_p": np.where(np.isnan(kupiec_p) & (breach_counts < 2), np.nan, cluster_p),
+            "christoffersen_p": np.where(has_ties, np.nan, christoffersen_p),
+            "cluster_p": np.where(has_ties | has_no_pair, np.nan, cluster_p),
             "crossed": self._count_crossed_rows(model),
         }
         return ModelScores(self._withhold_invalid_tests(model, columns), test)
@@ -165,19 +170,22 @@ class Evaluator:
             np.maximum(bar_count * rate, breach_count),
         )
         # The larger of the nominal and the observed rate of the rarer outcome, per independent row.
-        evidence_rate = np.clip(breach_count / bar_count, rate, 0.5) / dependence.design_effect
+        effective_rate = np.clip(breach_count / bar_count, rate, 0.5) / dependence.design_effect
         below_count = other_count if quantile > 0.5 else breach_count
         skill = dm_p = np.full(len(bar_count), np.nan)
         shared_count = np.zeros(len(bar_count))
         if baseline:
             shared_count, difference = grouping.comparison_cells.sum_segments(differences).T
             skill = 0 - difference / baseline_loss  # never -0.0
-            dm_p = compute_dm_p(*sum_batches(grouping, differences, self.correlations[model]))
-            dm_p[~(shared_count * evidence_rate >= MIN_COMPARISON_BREACH_COUNT - 1e-9)] = np.nan
+            batches, batch_count, degrees = sum_batches(
+                grouping, differences, self.correlations[model]
+            )
+            degrees = limit_degrees(degrees, shared_count * effective_rate)
+            dm_p = compute_dm_p(batches, batch_count, degrees)
         return dependence._asdict() | {
             "transitions": transitions,
             "rate": np.full(len(bar_count), rate),
-            "evidence_rate": evidence_rate,
+            "effective_rate": effective_rate,
             "bars": bar_count,
             "absent": grouping.row_counts - bar_count,
             "loss": loss / bar_count,
@@ -205,15 +213,15 @@ class Evaluator:
             )
         return np.concatenate(counts)
 
-    def judge_models(self, scores: dict[str, ModelScores] | None = None) -> pd.DataFrame:
+    def compute_scores(self, scores: dict[str, ModelScores] | None = None) -> pd.DataFrame:
         """Return `SCORE_COLUMNS` for each model, quantile and segment."""
         scores = scores or {model: self.score_model(model) for model in self.table.forecasts}
         keys = [(model, quantile) for model, quantile, _ in self.table.iterate_forecasts()]
-        parts = [self._judge_model(model, *x) for model, x in scores.items()]
+        parts = [self._add_verdicts(model, *x) for model, x in scores.items()]
         return self._build_frame(keys, "quantile", parts, SCORE_COLUMNS)
 
     @np.errstate(all="ignore")
-    def _judge_model(self, model: str, columns: Columns, test: CoverageTest) -> Columns:
+    def _add_verdicts(self, model: str, columns: Columns, test: CoverageTest) -> Columns:
         quantiles = np.repeat(list(self.table.forecasts[model]), self.grouping.segment_count)
         bar_counts, tie_counts = columns["bars"], columns["tied"]
         level, p = self._compute_level(model), test.compute_binomial_p(test.hits)
@@ -225,13 +233,13 @@ class Evaluator:
         if (is_upper := quantiles > 0.5).any():  # its coverage counts neither breaches nor ties
             mirrored = np.maximum(bar_counts - tie_counts - [most, least], 0)
             least, most = np.where(is_upper, mirrored, [least, most])
-        judged = {
+        verdict_columns = {
             "coverage_p": np.minimum(p * SIGNIFICANCE_LEVEL / level, 1),
             "coverage_low": np.where(is_bounded, least / bar_counts, np.nan),
             "coverage_high": np.where(is_bounded, most / bar_counts, np.nan),
             "verdict": _select_verdicts(p < level, is_too_wide, test.has_power(level)),
         }
-        return self._withhold_invalid_tests(model, columns | judged)
+        return self._withhold_invalid_tests(model, columns | verdict_columns)
 
     def _compute_level(self, model: str) -> float:
         """Return the significance level of each of a model's verdicts, after Bonferroni."""
@@ -291,13 +299,19 @@ class Evaluator:
         expected = bar_count.astype(np.float64) * rate
         # Ties take the place of breaches, so fewer and larger excesses make up the expected total.
         tie_count = grouping.count_rows(is_scored & (actual == forecast))
-        evidence = np.maximum(expected - tie_count, breach_count)
+        effective_count = np.maximum(expected - tie_count, breach_count)
         cell_counts, cell_sums = grouping.cells.sum_rows(excesses).T
         variance = square_sum - total**2 / bar_count
         dependence = measure_dependence(
-            grouping, self.correlations[model], rate, cell_counts, cell_sums, variance, evidence / 2
+            grouping,
+            self.correlations[model],
+            rate,
+            cell_counts,
+            cell_sums,
+            variance,
+            effective_count / 2,
         )
-        p = compute_shortfall_p(total, square_sum, expected, evidence, rate, dependence)
+        p = compute_shortfall_p(total, square_sum, expected, effective_count, rate, dependence)
         fz0_losses = (forecast - depths / rate) / shortfall + np.log(-shortfall) - 1
         has_fz0 = is_scored & (shortfall < 0)
         realized, predicted = (grouping.sum_rows(x, is_breach) for x in (actual, shortfall))

@@ -41,6 +41,8 @@ class Panel:
     observation_codes: Codes  # ascending by series, then by time
     period_codes: Codes
     lag_counts: Codes  # the number of later periods that begin before the outcome is known
+    # `horizons` counts the table's rows. These are the user's counts, if the table skips some bars.
+    stated_horizons: Codes | None = None
     skips_bars: bool = False  # whether some bars between two cutoffs have no row
 
     def __len__(self) -> int:
@@ -51,6 +53,10 @@ class Panel:
         """The first row of each sequence, then the row count."""
         changes = _find_changes(self.series_codes) | _find_changes(self.horizons)
         return np.append(np.flatnonzero(changes), len(self))
+
+    @property
+    def reported_horizons(self) -> Codes:
+        return self.horizons if self.stated_horizons is None else self.stated_horizons
 
     def iterate_sequences(self) -> Iterator[slice]:
         return (slice(*bounds) for bounds in pairwise(self.sequence_starts.tolist()))
@@ -97,10 +103,16 @@ class Panel:
 
     def select_rows(self, rows: NDArray[np.intp]) -> Self:
         arrays = {name: getattr(self, name).take(rows) for name in _ROW_ARRAY_NAMES}
-        return replace(self, **arrays)
+        stated = None if self.stated_horizons is None else self.stated_horizons.take(rows)
+        return replace(self, stated_horizons=stated, **arrays)
 
 
-_ROW_ARRAY_NAMES = Panel.__annotations__.keys() - {"times", "series_names", "skips_bars"}
+_ROW_ARRAY_NAMES = Panel.__annotations__.keys() - {
+    "times",
+    "series_names",
+    "stated_horizons",
+    "skips_bars",
+}
 
 
 def build_panel(

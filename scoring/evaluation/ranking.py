@@ -10,6 +10,7 @@ from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.evaluation.comparison import (
     MIN_COMPARISON_BREACH_COUNT,
     compute_confidence_set_p,
+    limit_degrees,
     sum_batches,
 )
 from btpinball.scoring.evaluation.evaluator import Evaluator, ModelScores
@@ -62,7 +63,7 @@ def score_and_rank_models(evaluator: Evaluator) -> tuple[pd.DataFrame, pd.DataFr
         "standing": standings,
     }
     ranking = pd.DataFrame(columns, models).sort_values("rank", kind="stable")
-    return evaluator.judge_models(scores), ranking
+    return evaluator.compute_scores(scores), ranking
 
 
 def _test_models(
@@ -77,7 +78,7 @@ def _test_models(
     quantiles = table.find_common_quantiles()
     breach_counts = bar_count * np.array(
         [
-            x.columns["evidence_rate"][np.isin(list(table.forecasts[model]), quantiles)].sum()
+            x.columns["effective_rate"][np.isin(list(table.forecasts[model]), quantiles)].sum()
             for model, x in scores.items()
         ]
     )
@@ -94,6 +95,7 @@ def _test_models(
         cell_sums = grouping.comparison_cells.sum_rows(losses[index])
         totals, batch_counts, degrees = sum_batches(grouping, cell_sums, correlation)
         batches.append(totals[0, : int(batch_counts[0])])
+    degrees = limit_degrees(degrees, breach_counts[is_tested].max())
     if degrees[0] >= 1:
         p_values[is_tested] = compute_confidence_set_p(np.array(batches), degrees)
     return p_values

@@ -13,7 +13,11 @@ from btpinball.core.errors import DataError, Message, Parameter, ParameterError
 from btpinball.core.validation import check_fraction
 from btpinball.scoring.evaluation.baseline import MoveScale
 from btpinball.scoring.evaluation.panel import Mask, Panel, RowSelection
-from btpinball.scoring.evaluation.timing_checks import MAX_EXAMINED_ROWS, describe_missing_horizon
+from btpinball.scoring.evaluation.timing_checks import (
+    MAX_EXAMINED_ROWS,
+    RecentRows,
+    describe_missing_horizons,
+)
 from btpinball.scoring.loss import compute_bar_losses
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 lazy from btpinball.scoring.kernels.evaluation import accumulate_scales
@@ -98,7 +102,8 @@ class ForecastTable:
     # The models whose forecasts appear to span several bars, each with its finding and remedy.
     missing_horizons: dict[str, Message] = field(default_factory=dict)
     segment_labels: list[pd.Index] = field(default_factory=list)
-    # The diagnostics read each row's open and adjustment factor, where the table has them.
+    # The diagnostics read whether the actual is a price, and each row's open and adjustment factor.
+    is_price: bool = False
     opens: FloatArray | None = None
     factors: FloatArray | None = None
     # The arrays may be views of this frame. While it lives, pandas copies before a user's write.
@@ -119,16 +124,15 @@ class ForecastTable:
             self.divisors = self._compute_scales(is_relative=True)
         elif scale and len(self.panel.series_names) > 1 and len(self.forecasts) > 1:
             self.ranking_scales = self._compute_scales(is_relative=False)
+        examined = {}
         for model, forecasts in self.forecasts.items():
             if not has_horizon and any(x.is_external for x in forecasts.values()):
                 rows = self.select_recent_rows(forecasts)
-                if message := describe_missing_horizon(
-                    self.actual[rows],
-                    compute_center(forecasts, rows),
-                    compute_width(forecasts, rows),
-                    self.panel.series_codes[rows],
-                ):
-                    self.missing_horizons[model] = message
+                shape = compute_center(forecasts, rows), compute_width(forecasts, rows)
+                examined[model] = RecentRows(
+                    self.actual[rows], *shape, self.panel.series_codes[rows]
+                )
+        self.missing_horizons = describe_missing_horizons(examined)
 
     def _compute_scales(self, is_relative: bool) -> FloatArray:
         """Return a positive scale for each row, from what was known when it was forecast.
@@ -143,14 +147,29 @@ class ForecastTable:
             0 if is_relative else MIN_SCALE_CHANGE_COUNT,
         )
         scales = panel.get_earlier_values(scales, panel.horizons)
-        # Where the series has no usable history, the forecasts are all that was known.
         if not is_relative:
-            rows = np.flatnonzero(~(scales > 0))
-            scales[rows] = _average_sizes([compute_width(x, rows) for x in self.forecasts.values()])
+            # A series that has hardly moved would decide the ranking, so the forecasts set a floor.
+            scales = np.fmax(scales, self._compute_forecast_spreads())
+        # Where the series has no usable history, the forecasts are all that was known.
         rows = np.flatnonzero(~(scales > 0))
-        sizes = _average_sizes([x.get_rows(rows) for _, _, x in self.iterate_forecasts()])
+        values = [forecast.get_rows(rows) for *_, forecast in self.iterate_forecasts()]
+        sizes = np.nan_to_num(np.abs(values), posinf=0).mean(axis=0)
         scales[rows] = np.where(sizes > 0, sizes, 1)
         return scales
+
+    @np.errstate(invalid="ignore")
+    def _compute_forecast_spreads(self) -> FloatArray:
+        """Return the models' mean width or, with one common quantile, its forecasts' range."""
+        quantiles, models = self.find_common_quantiles(), self.forecasts.values()
+        spreads = np.zeros(len(self.panel))
+        if len(quantiles) == 1:
+            spreads = np.ptp([x[quantiles[0]].values for x in models], axis=0)
+        elif quantiles:
+            for forecasts in models:
+                spreads += forecasts[quantiles[-1]].values - forecasts[quantiles[0]].values
+            spreads /= len(models)
+        spreads[np.isinf(spreads)] = 0
+        return spreads
 
     def select_recent_rows(self, forecasts: ForecastsByQuantile) -> NDArray[np.intp]:
         """Return the last rows at the shortest horizon that have an actual and a forecast."""
@@ -212,11 +231,7 @@ class ForecastTable:
             ranking_scales=select_optional(self.ranking_scales),
             missing_horizons=self.missing_horizons,
             segment_labels=[labels[rows] for labels in self.segment_labels],
+            is_price=self.is_price,
             opens=select_optional(self.opens),
             factors=select_optional(self.factors),
         )
-
-
-def _average_sizes(arrays: list[FloatArray]) -> FloatArray:
-    """Return the mean absolute value of `arrays` on each row, with NaN counted as zero."""
-    return np.asarray(np.nan_to_num(np.abs(arrays)).mean(axis=0))

@@ -4,6 +4,9 @@ Each function takes consecutive bars, and the code of each bar's series. These a
 withhold a verdict or warn, and change no score.
 """
 
+from collections.abc import Mapping
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -18,11 +21,12 @@ MAX_LAG = 260
 MIN_Z_SCORE, MIN_RESPONSE_Z_SCORE = 4.5, 2.5
 
 # The errors of a two-bar forecast have an autocorrelation of 0.5, and those of a long path near 1.
-MIN_PERSISTENCE, MIN_PATH_PERSISTENCE = 0.35, 0.75
+MIN_PERSISTENCE, MIN_HIGH_PERSISTENCE = 0.35, 0.75
 MIN_OVERLAP_CORRELATION = 0.25  # halfway between 0 and the -0.5 of a change in overlapping errors
-MIN_RESPONSE_CORRELATION, MIN_CORRECTION_CORRELATION = 0.12, 0.3
+MIN_CORRECTION_CORRELATION = 0.3
 MAX_RESTART_RATIO = 0.8  # an interval that narrows to this ratio starts another window
-MIN_WIDENING_SHARE, MIN_WIDENING_STEP_COUNT = 0.95, 8
+MIN_WIDENING_SHARE = 0.95
+MIN_STEP_COUNT, MAX_SHORT_PATH_LENGTH = 8, 50
 
 AUTOCORRELATION_MARGIN = 1.5
 MIN_MOVE_CORRELATION, MIN_SIZE_CORRELATION, MIN_COPY_CORRELATION = 0.1, 0.35, 0.9
@@ -31,60 +35,104 @@ MAX_TIGHT_GAP_RATIO = 0.3  # of the first decile of the gaps to their median
 MAX_COPY_ERROR = 0.05  # as a share of the interval's width, and of the bar's move
 
 
+class RecentRows(NamedTuple):
+    """One model's last rows."""
+
+    actual: FloatArray
+    center: FloatArray
+    widths: FloatArray  # zero for a single quantile
+    series_codes: Integers
+
+
 @np.errstate(all="ignore")
-def describe_missing_horizon(
-    actual: FloatArray, center: FloatArray, widths: FloatArray, series_codes: Integers
-) -> Message | None:
-    """Return the finding and its remedy, if a forecast appears not to be for one bar ahead."""
+def describe_missing_horizons(models: Mapping[str, RecentRows]) -> dict[str, Message]:
+    """Return the finding and its remedy for each model that appears not to be for one bar ahead."""
+    overlaps, paths = {}, {}
+    for model, rows in models.items():
+        if horizon := _find_overlap(rows):
+            overlaps[model] = Message(
+                t"has outcomes that overlap, as those of a {horizon}-bar forecast do: pass "
+                t"{Parameter('horizon', horizon)}, or {Parameter('horizon', 1)} if it is for one "
+                t"bar."
+            )
+        elif _is_widening(rows) or _has_accumulating_errors(rows):
+            paths[model] = Message(
+                t"widens or accumulates errors, as a forecast of several steps from one origin "
+                t"does: add a cutoff or a horizon column, or pass the number of steps as "
+                t"{Parameter('horizon', ...)}, or {Parameter('horizon', 1)} if it is for one bar."
+            )
+    # The models share their rows, so one that follows each outcome shows that there is no path.
+    return overlaps if paths and any(map(_is_responsive, models.values())) else overlaps | paths
+
+
+def _compute_growth(rows: RecentRows) -> FloatArray:
+    return rows.widths / _shift_series(rows.widths, rows.series_codes)
+
+
+def _is_widening(rows: RecentRows) -> bool:
+    """Return whether the interval widens at nearly every step, apart from each window's first."""
+    growth = _compute_growth(rows)
+    step_count = np.count_nonzero(growth > MAX_RESTART_RATIO)
+    widening_count = np.count_nonzero(growth > 1 + 1e-9)
+    return bool(step_count >= MIN_STEP_COUNT and widening_count >= MIN_WIDENING_SHARE * step_count)
+
+
+def _has_accumulating_errors(rows: RecentRows) -> bool:
+    actual, center, widths, series_codes = rows
     errors = actual - center
-    # Each series' own bias would otherwise look like persistence.
-    errors -= (np.bincount(series_codes, errors) / np.bincount(series_codes))[series_codes]
-    ranks = _standardize_ranks(errors)
-    persistence = ranks[1:] @ ranks[:-1] if len(ranks) >= MIN_SERIES_LENGTH else 0
-    growth = widths / _shift_series(widths, series_codes)
-    is_continued = growth > MAX_RESTART_RATIO
-    step_count = np.count_nonzero(is_continued)
-    is_widening = step_count >= MIN_WIDENING_STEP_COUNT
-    is_widening &= np.count_nonzero(growth > 1 + 1e-9) >= MIN_WIDENING_SHARE * step_count
-    if not (is_widening or persistence > MIN_PERSISTENCE):
-        return None
-
-    error_changes = _compute_changes(errors, series_codes)
-    correlations = _compute_autocorrelations(error_changes)
-    if not is_widening and (horizon := _find_overlap(correlations, len(errors))):
-        return Message(
-            t"has outcomes that overlap, as those of a {horizon}-bar forecast do: pass "
-            t"{Parameter('horizon', horizon)}, or {Parameter('horizon', 1)} if it is for one bar."
-        )
+    if len(errors) < MIN_STEP_COUNT:
+        return False
+    series_length = len(errors) / (1 + np.count_nonzero(np.diff(series_codes)))
+    if series_length < (MAX_SHORT_PATH_LENGTH if widths.any() else MIN_SERIES_LENGTH):
+        # In so few rows, a bias cannot be told from errors that accumulate.
+        errors /= np.sqrt(_compute_series_means(errors**2, series_codes))
+        products = errors * _shift_series(errors, series_codes)
+        products = products[~np.isnan(products)]
+        return bool(products.sum() > MIN_PERSISTENCE * len(products))
+    if _compute_persistence(actual, series_codes) < MIN_PERSISTENCE:
+        return False  # the forecast alone drifts, as a value-at-risk does with the exposure
+    # A slow one-bar forecast lags, but keeps moving toward the actual.
+    if _is_correlated(_compute_steps(rows), shift_values(errors), MIN_CORRECTION_CORRELATION):
+        return False
     # The changes of errors that accumulate are uncorrelated. Those of other errors give -0.5.
-    is_persistent = persistence > MIN_PATH_PERSISTENCE or (
-        persistence > MIN_PERSISTENCE and correlations[1] > -MIN_OVERLAP_CORRELATION
-    )
-    # A one-bar forecast responds to the previous outcome, and a path from one origin does not. One
-    # that has seen its own bar has a negative correlation with the previous change of the error.
-    changes = np.where(growth <= MAX_RESTART_RATIO, np.nan, _compute_changes(center, series_codes))
-    responses = _compute_changes(changes, series_codes)
-    is_responsive = any(
-        _is_correlated(responses, shift_values(x), MIN_RESPONSE_CORRELATION, MIN_RESPONSE_Z_SCORE)
-        for x in (_compute_changes(actual, series_codes), -error_changes)
-    )
-    # A slow forecast responds little to one outcome, but keeps moving toward the actual.
-    is_correcting = _is_correlated(changes, shift_values(errors), MIN_CORRECTION_CORRELATION)
-    if is_responsive or not (is_widening or (is_persistent and not is_correcting)):
-        return None
-    return Message(
-        t"{'widens' if is_widening else 'accumulates errors'} as a forecast of several steps from "
-        t"one origin does: add a cutoff or a horizon column, or pass the number of steps as "
-        t"{Parameter('horizon', ...)}, or {Parameter('horizon', 1)} if it is for one bar."
+    persistence = _compute_persistence(errors, series_codes)
+    change_persistence = _compute_autocorrelations(_compute_changes(errors, series_codes), 1)[1]
+    return persistence > (
+        MIN_PERSISTENCE if change_persistence > -MIN_OVERLAP_CORRELATION else MIN_HIGH_PERSISTENCE
     )
 
 
-def _find_overlap(correlations: FloatArray, row_count: int) -> int | None:
+def _compute_steps(rows: RecentRows) -> FloatArray:
+    """Return the changes of the center, except where another window starts."""
+    changes = _compute_changes(rows.center, rows.series_codes)
+    return np.where(_compute_growth(rows) <= MAX_RESTART_RATIO, np.nan, changes)
+
+
+def _is_responsive(rows: RecentRows) -> bool:
+    """Return whether the center responds to the previous outcome, or has seen its own bar."""
+    responses = _compute_changes(_compute_steps(rows), rows.series_codes)
+    moves = (
+        _compute_changes(x, rows.series_codes) for x in (rows.actual, rows.center - rows.actual)
+    )
+    return any(
+        _is_correlated(responses, shift_values(x), MIN_MOVE_CORRELATION, MIN_RESPONSE_Z_SCORE)
+        for x in moves
+    )
+
+
+def _find_overlap(rows: RecentRows) -> int | None:
     """Return the horizon, if each error is a moving sum of two or more bars' shocks.
 
-    A shock enters such a sum once and leaves it `horizon` bars later, so the `correlations` of its
-    changes are -0.5 at that lag alone. A lagging one-bar forecast has no such lag.
+    A shock enters such a sum once and leaves it `horizon` bars later, so the correlation of its
+    changes is -0.5 at that lag alone. A lagging one-bar forecast has no such lag.
     """
+    errors, row_count = rows.actual - rows.center, len(rows.actual)
+    if (
+        row_count < MIN_SERIES_LENGTH
+        or _compute_persistence(errors, rows.series_codes) < MIN_PERSISTENCE
+    ):
+        return None
+    correlations = _compute_autocorrelations(_compute_changes(errors, rows.series_codes))
     lag = int(correlations[1:].argmin()) + 1
     strength = -correlations[lag]
     is_isolated = np.abs(np.delete(correlations, [0, lag])).max() < strength * 2 / 3
@@ -99,17 +147,24 @@ def detect_look_ahead(
     quantile: float,
     series_codes: Integers,
     *,
-    is_level: bool,
+    is_price: bool,
     opens: FloatArray | None,
 ) -> bool:
     """Return whether a forecast responds to the direction or the size of its own bar's move.
 
-    A forecast of a later price may know the bar's open, so moves are measured from `opens`.
+    That is evidence only for a price or a return, whose moves cannot be known in advance. A
+    forecast of a later price may know the bar's open, so moves are measured from `opens`.
     """
     if len(actual) < MIN_SERIES_LENGTH * len(np.unique(series_codes)):
         return False  # a shock or a season that the series share would count once for each
+    # A return is not persistent, and a forecast of its risk is, unlike a regression's.
+    if not is_price and not (
+        _compute_persistence(actual, series_codes) < MIN_PERSISTENCE
+        and _compute_persistence(forecast, series_codes) > MIN_HIGH_PERSISTENCE
+    ):
+        return False
     previous = _shift_series(actual, series_codes)
-    if is_level:
+    if is_price:
         origins = previous if opens is None else opens
     else:
         origins = _compute_series_medians(actual, series_codes)
@@ -137,7 +192,7 @@ def detect_look_ahead(
 
     # A causal width already holds what is known of the move's size, so a move in units of that
     # width is no larger after the width grew.
-    widths = (forecast - (previous if is_level else origins)) * sign
+    widths = (forecast - (previous if is_price else origins)) * sign
     widths = np.where(widths > 0, widths, np.nan)
     growth = np.log(widths / _shift_series(widths, series_codes))
     growth[(np.abs(growth) < 1e-9) | (changes == 0)] = np.nan
@@ -145,9 +200,10 @@ def detect_look_ahead(
 
 
 def detect_copy(actual: FloatArray, center: FloatArray, widths: FloatArray) -> bool:
-    """Return whether an interval is centered on the outcome itself, where that outcome changes."""
-    moves = np.abs(np.diff(actual, prepend=np.nan))
-    is_copied = (np.abs(actual - center) < MAX_COPY_ERROR * np.minimum(widths, moves))[moves > 0]
+    """Return whether a forecast is centered on the outcome itself, or a fixed distance from it."""
+    moves, errors = np.abs(np.diff(actual)), actual - center
+    is_copied = np.abs(errors[1:]) < MAX_COPY_ERROR * np.minimum(widths[1:], moves)
+    is_copied = (is_copied | (np.abs(np.diff(errors)) < 1e-6 * moves))[moves > 0]
     return len(is_copied) >= MIN_SERIES_LENGTH and bool(is_copied.mean() > 0.75)
 
 
@@ -159,6 +215,16 @@ def _shift_series(values: FloatArray, series_codes: Integers) -> FloatArray:
 
 def _compute_changes(values: FloatArray, series_codes: Integers) -> FloatArray:
     return values - _shift_series(values, series_codes)
+
+
+def _compute_series_means(values: FloatArray, series_codes: Integers) -> FloatArray:
+    return (np.bincount(series_codes, values) / np.bincount(series_codes))[series_codes]
+
+
+def _compute_persistence(values: FloatArray, series_codes: Integers) -> float:
+    """Return the rank correlation of each value with the previous one, within its series."""
+    deviations = values - _compute_series_means(values, series_codes)
+    return float(_compute_autocorrelations(deviations, 1)[1])
 
 
 def _compute_series_medians(values: FloatArray, series_codes: Integers) -> FloatArray:
@@ -181,8 +247,8 @@ def _is_correlated(
     return bool(correlation > max(minimum, z_score / max(int(is_valid.sum()), 1) ** 0.5))
 
 
-def _compute_autocorrelations(values: FloatArray) -> FloatArray:
+def _compute_autocorrelations(values: FloatArray, max_lag: int = MAX_LAG) -> FloatArray:
     """Return the rank autocorrelation at each lag from zero."""
     ranks = _standardize_ranks(values)
-    lag_count = min(MAX_LAG, len(ranks) // 4)
+    lag_count = min(max_lag, len(ranks) // 4)
     return np.array([ranks[lag:] @ ranks[: len(ranks) - lag] for lag in range(lag_count + 1)])

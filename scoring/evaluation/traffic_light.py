@@ -29,7 +29,7 @@ def compute_traffic_lights(table: ForecastTable) -> pd.DataFrame:
         for sequence in panel.iterate_sequences():
             has_started = np.logical_or.accumulate(~is_missing[sequence])
             rows = sequence.start + np.flatnonzero(has_started & has_outcome[sequence])
-            if panel.horizons[sequence.start] > 1 or len(rows) < BASEL_BAR_COUNT:
+            if panel.reported_horizons[sequence.start] > 1 or len(rows) < BASEL_BAR_COUNT:
                 continue
             totals = np.r_[0, np.cumsum(is_breach[rows] | is_missing[rows])]
             counts = totals[BASEL_BAR_COUNT:] - totals[:-BASEL_BAR_COUNT]

@@ -71,7 +71,8 @@ def accumulate_scales(
         rows[observation] = row
     scales = np.empty(len(rows))
     series, count, total, previous, scale = -1, 0, 0.0, np.nan, np.nan
-    for observation, row in enumerate(rows):
+    for observation in range(len(rows)):
+        row = int(rows[observation])
         if row < 0:
             continue
         if series_codes[row] != series:

@@ -148,8 +148,6 @@ def test_row_order_does_not_matter():
 
 def test_relative_loss_never_divides_by_another_series():
     actual, forecasts, labels = [10, 1000] * 3, {0.5: [9, 900] * 3}, ["a", "b"] * 3
-    with pytest.raises(MultipleSeriesError, match="series="):
-        scorecard(actual, forecasts, by=labels, relative=True)
     table = scorecard(actual, forecasts, by=labels, series=labels, relative=True)
     assert table["loss"].tolist() == pytest.approx([(0.5 / 9 + 0.05 + 0.05) / 3] * 2)
     stacked = pd.Series(actual, pd.date_range("2020", periods=3).repeat(2))

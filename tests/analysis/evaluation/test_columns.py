@@ -46,7 +46,9 @@ def test_only_a_close_gets_the_built_in_forecast(name, tmp_path):
             evaluate_forecasts(source)
 
 
-@pytest.mark.parametrize("name", ["yhat_lower", "ETS_lo_80", "VaR95", "97.5%", "es025", "x_0.1"])
+@pytest.mark.parametrize(
+    "name", ["yhat_lower", "ETS_lo_80", "VaR95", "97.5%", "es025", "x_0.1", "q2_5", "0.1_y"]
+)
 def test_a_column_that_may_be_a_forecast_is_not_dropped_silently(name):
     table = pd.DataFrame({"y": ACTUAL, "q10": -1.0, "mean": 0.0, name: -2.0})
     with pytest.warns(BtpinballWarning, match=f"not scored \\('{name}'\\)"):
@@ -79,3 +81,14 @@ def test_a_price_beside_a_target_is_a_feature_or_else_ambiguous():
     assert evaluate_forecasts(table.assign(item_id="a")).actual == "target"
     with pytest.raises(BtpinballError, match="could be any of.*'target'.*actual="):
         evaluate_forecasts(table)
+
+
+@pytest.mark.parametrize("name", ["q05_garch", "VaR", "yhat", "pred_05"])
+def test_an_unrecognized_forecast_of_a_close_is_not_replaced_by_the_built_in_one(name):
+    with pytest.raises(BtpinballError, match=f"'{name}'.*'built-in'"):
+        evaluate_forecasts(load_sample("ibm").assign(**{name: 1.0}))
+
+
+def test_names_that_mix_fractions_and_percentiles_are_refused():
+    with pytest.raises(BtpinballError, match=r"'q0\.5'.*fractions"):
+        evaluate_forecasts(pd.DataFrame({"y": ACTUAL, "q0.5": -3.0, "q99.5": 3.0}))

@@ -450,10 +450,54 @@ def test_ties_count_either_way():
     assert f"at or below it on {np.mean(demand <= 0):.1%}" in result.verdicts["model", 0.95][1]
 
 
+def test_ties_give_no_test_of_clustering():
+    means = np.tile([0.01] * 12 + [3] * 12, 100)
+    table = pd.DataFrame(
+        {"y": np.random.default_rng(0).poisson(means), "q90": np.where(means > 1, 5, 0)}
+    )
+    assert evaluate_forecasts(table).scores[["cluster_p", "christoffersen_p"]].isna().all(axis=None)
+
+
+def test_swapped_quantiles_are_not_taken_for_a_positive_value_at_risk():
+    table = pd.DataFrame({"y": BARS.close.pct_change(), "q05": 0.025, "q95": -0.025})
+    assert {x.kind for x in evaluate_forecasts(table).diagnostics} == {"side"}
+
+
+def test_a_horizon_column_beside_cutoffs_is_reported_as_it_is():
+    table = generate_cross_validation_table(step=4, series_count=1, bar_count=1100)
+    table = table.assign(horizon=(table["ds"] - table["cutoff"]).dt.days).query("horizon == 4")
+    result = evaluate_forecasts(table, forecasts={0.01: "ETS-lo-90"})
+    assert (result.horizon, set(result.observations["horizon"])) == (4, {4})
+    assert result.traffic_lights.empty
+
+
+def test_wide_and_long_prices_are_read_as_for_a_backtest():
+    samples = {name: load_sample(name)[-300:] for name in ("goog", "ibm")}
+    expected = evaluate_forecasts(pd.concat(samples, names=["symbol"])).scores
+    assert_frame_equal(
+        evaluate_forecasts(pd.concat(samples, axis="columns", sort=True)).scores, expected
+    )
+    renamed = pd.concat(samples, names=["ticker"]).reset_index().rename(columns={"close": "Bid"})
+    result = evaluate_forecasts(renamed, columns={"close": "Bid"}, by="ticker")
+    assert_frame_equal(result.overall, expected)
+
+
+def test_a_zero_price_is_missing():
+    bars = BARS.copy()
+    bars.iloc[400, :4] = 0
+    with pytest.warns(BtpinballWarning, match="zero price"):
+        assert set(evaluate_forecasts(bars, forecasts=BAND).scores["absent"]) == {2}
+
+
+def test_a_traded_price_as_the_forecast_of_the_adjusted_close_is_adjusted():
+    result = evaluate_forecasts(generate_split_bars(), actual="Adj Close", forecasts={0.5: "open"})
+    assert result.scores["loss"].item() == pytest.approx((BARS.close - BARS.open).abs().mean() / 2)
+
+
 def test_rows_with_no_label_count_as_a_segment():
     bars = BARS.assign(era=np.where(BARS.index.year < 2003, None, "late"))
     result = evaluate_forecasts(bars, forecasts={0.05: "lower"}, by="era")
-    assert "breaking its promise for era (none)." in result.summary[1]
+    assert "breaking its promise for era (none)," in result.summary[1]
 
 
 def test_a_very_short_series_leaves_the_others_their_baseline():

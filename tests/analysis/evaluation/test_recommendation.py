@@ -51,7 +51,7 @@ def test_one_large_series_does_not_decide_the_ranking(cutoff_count):
 def test_the_scale_uses_only_what_was_known_at_the_cutoff(relative):
     table = generate_keys(2, 10, 4)
     table["y"] = np.random.default_rng(0).normal(100, 1, len(table))
-    add_models(table, a=(100, 1), b=(101, 2))
+    add_models(table, a=(100, 0.1), b=(101, 0.2))
     result = evaluate_forecasts(table, relative=relative)
     scales = []
     for row in table.itertuples():
@@ -59,7 +59,11 @@ def test_the_scale_uses_only_what_was_known_at_the_cutoff(relative):
         if relative:
             scales.append(known.iloc[-1] if len(known) else 100.5)
         else:
-            scales.append(known.diff().abs().mean() if len(known) > 10 else 3 * norm.ppf(0.9))
+            scales.append(
+                max(known.diff().abs().mean() * (len(known) > 10), 0.3 * norm.ppf(0.9))
+                if len(known) > 1
+                else 0.3 * norm.ppf(0.9)
+            )
     errors = {q: table.y - table[f"a_q{q}"] for q in (0.1, 0.9)}
     losses = sum(np.maximum(q * x, (q - 1) * x) for q, x in errors.items()) / 2
     assert result.ranking.loc["a", "scaled_loss"] == pytest.approx((losses / scales).mean())
@@ -128,7 +132,7 @@ def test_failing_horizons_are_named_however_many_forecasts_there_are():
     models = {f"true{index}": (0, 1) for index in range(4)}
     add_models(table, late=(0, np.where((steps >= 10) | (steps == 3), 0.5, 1)), **models)
     result = evaluate_forecasts(table, by="horizon")
-    assert "breaking its promise for horizon 3 and 10 to 28, at 0.1 or 0.9." in result.summary[-1]
+    assert "The failure shows for horizon 3 and 10 to 28" in result.summary[-1]
     assert result.has_ordered_segments
 
 
@@ -138,3 +142,47 @@ def test_a_failing_period_is_named_although_the_total_is_on_target():
     assert set(result.overall["verdict"]) == {"on target"}
     assert "breaking its promise from 2012-09-27 to 2014-02-08" in result.summary[1]
     assert (result.findings[1].severity, result.recommended) == ("bad", None)
+
+
+def test_a_series_that_has_hardly_moved_does_not_decide_the_ranking():
+    table = generate_keys(50, 6, 7)
+    table["y"] = np.random.default_rng(0).standard_normal(len(table))
+    add_models(table, true=(0, 1), biased=(0.8, 1))
+    table.loc[:41, ["y", "true_q0.1", "biased_q0.1", "true_q0.9", "biased_q0.9"]] = [0, 0, 0, 1, 8]
+    table.loc[5, "y"], table.loc[28:34, "y"] = 1, 60
+    assert evaluate_forecasts(table).ranking.index[0] == "true"
+
+
+def test_a_median_on_target_does_not_recommend_an_interval_that_cannot_be_judged():
+    table = generate_keys(100, 1, 12)
+    table["y"] = np.random.default_rng(0).standard_normal(len(table))
+    result = evaluate_forecasts(
+        add_models(table, m=(0, 0.6)).assign(m_q50=0.0).rename(columns={"m_q50": "m_q0.5"})
+    )
+    assert result.overall["verdict"]["m", 0.5] == "on target"
+    assert result.recommended is None
+
+
+def test_a_red_light_and_missing_forecasts_are_named_and_block_the_recommendation():
+    table = generate_series(1000).assign(q01=-2.33)
+    table.iloc[-120::10, 1] = np.nan
+    result = evaluate_forecasts(table)
+    assert "Basel zone at 0.01 is red now" in result.summary[1]
+    assert "no forecast for 12 recent outcomes" in result.summary[1]
+    assert result.recommended is None
+
+
+def test_the_ranked_quantiles_are_named_where_some_are_left_out():
+    table = generate_series(a=(0, 1)).assign(**{"b_q0.1": -2.0})
+    assert "That is at 0.1 alone" in evaluate_forecasts(table).summary[1]
+
+
+def test_the_baseline_is_preferred_where_the_best_model_loses_to_it():
+    result = evaluate_forecasts(generate_series(a=(0, 3), b=(0, 4)), baseline="historical")
+    assert result.summary[0].startswith("Prefer the baseline")
+
+
+def test_a_constant_forecast_of_a_level_is_ranked_beside_a_one_bar_forecast():
+    table = generate_series().cumsum()
+    result = evaluate_forecasts(add_models(table, true=(table.y.shift(), 1), constant=(0, 5)))
+    assert result.ranking["standing"].tolist() == ["best", "worse"]

@@ -18,7 +18,7 @@ def score_breaches(is_breach, quantile=0.05):
     actual = np.where(is_breach, -1.0, 1.0)
     forecasts = {"model": {quantile: Forecast("", np.zeros(len(actual)))}}
     table = ForecastTable(build_panel(len(actual))[0], actual, forecasts)
-    return Evaluator(table).judge_models().iloc[0]
+    return Evaluator(table).compute_scores().iloc[0]
 
 
 def test_published_values():

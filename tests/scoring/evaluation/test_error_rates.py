@@ -117,6 +117,7 @@ SHORT_DESIGNS = {
     "5 cutoffs, common volatility": create_windows(60, 5, volatility_shift=0.3),
     "12 days, correlated": Design(50, 12, correlation=0.4, quantile=0.05),
     "30 days, both": Design(50, 30, correlation=0.4, volatility_shift=0.3, quantile=0.025),
+    "1 step, correlated": Design(200, 1, correlation=0.2, volatility_shift=0.3),
     "4 series": create_windows(4, 10, 4, correlation=0.3),
     "1 series, 40 windows": create_windows(1, 40),
 }
@@ -149,6 +150,11 @@ def test_power_with_few_cutoffs(cutoff_count, correlation, scale):
     assert rates.drop(["cluster_p", "christoffersen_p"]).min() >= MIN_POWER, rates
 
 
+def test_power_with_one_step_of_many_series():
+    rates = Simulation(Design(500, 1)).measure_rejection_rates(POWER_TRIAL_COUNT, 0.1)
+    assert rates["binomial_p"] >= MIN_POWER
+
+
 def test_power_against_moderate_clustering():
     generator, p_values = np.random.default_rng(0), []
     for _ in range(POWER_TRIAL_COUNT):
@@ -175,7 +181,7 @@ def test_a_clearly_wrong_forecast_is_not_on_target_where_power_is_low(design, sc
     for _ in range(20):
         forecasts = {"model": simulation.create_forecast(scale * simulation.quantile)}
         table = ForecastTable(simulation.panel, simulation.generate_actual(), forecasts)
-        verdicts += [*Evaluator(table).judge_models()["verdict"]]
+        verdicts += [*Evaluator(table).compute_scores()["verdict"]]
     assert verdicts.count("on target") <= 2
 
 
@@ -196,7 +202,7 @@ def test_any_bad_verdict_over_nine_quantiles_segments_and_periods(design):
     for _ in range(150):
         table = ForecastTable(simulation.panel, simulation.generate_actual(), forecasts)
         verdicts = pd.concat(
-            Evaluator(table, x).judge_models()["verdict"].reset_index(drop=True)
+            Evaluator(table, x).compute_scores()["verdict"].reset_index(drop=True)
             for x in [None, *segmentations]
         )
         has_bad_verdict.append(verdicts.isin(REJECTIONS).any())
@@ -224,7 +230,7 @@ def test_size_and_power_with_ties(quantile):
         noisy = true_quantile + generator.integers(-1, 2, (2, 1000))
         row = scorecard(actual, {quantile: true_quantile}, horizon=1).iloc[0]
         pair = scorecard(actual, {quantile: noisy[0]}, baseline={quantile: noisy[1]}, horizon=1)
-        size_trials.append([row.kupiec_p, row.christoffersen_p, pair.dm_p.item()])
+        size_trials.append([row.kupiec_p, pair.dm_p.item()])
         row = scorecard(actual, {quantile: 0}, baseline={quantile: true_quantile}, horizon=1).iloc[
             0
         ]

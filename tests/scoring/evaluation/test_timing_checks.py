@@ -3,7 +3,11 @@ import pandas as pd
 import pytest
 
 from btpinball import load_sample
-from btpinball.scoring.evaluation.timing_checks import describe_missing_horizon, detect_look_ahead
+from btpinball.scoring.evaluation.timing_checks import (
+    RecentRows,
+    describe_missing_horizons,
+    detect_look_ahead,
+)
 
 
 def simulate_garch_returns(generator, bar_count):
@@ -32,10 +36,10 @@ def iterate_forecasts(returns):
     yield prices, prices * (1 - 1.645 * volatility), True
 
 
-def has_look_ahead(actual, forecast, is_level):
+def has_look_ahead(actual, forecast, is_price):
     actual, forecast = pd.DataFrame({"actual": actual, "forecast": forecast}).dropna().T.to_numpy()
     codes = np.zeros(len(actual), int)
-    return detect_look_ahead(actual, forecast, 0.05, codes, is_level=is_level, opens=None)
+    return detect_look_ahead(actual, forecast, 0.05, codes, is_price=is_price, opens=None)
 
 
 @pytest.mark.slow
@@ -45,11 +49,11 @@ def test_look_ahead_false_alarms_are_under_one_percent():
         returns = simulate_garch_returns(generator, bar_count)
         returns += generator.uniform(-0.2, 0.2) * returns.shift(fill_value=0)
         alarms += [
-            has_look_ahead(y, x.shift(), is_level) for y, x, is_level in iterate_forecasts(returns)
+            has_look_ahead(y, x.shift(), is_price) for y, x, is_price in iterate_forecasts(returns)
         ]
         signal = generator.standard_normal(bar_count)  # a predictor that is known in advance
         actual = signal + generator.standard_normal(bar_count)
-        alarms += [has_look_ahead(actual, signal - width, False) for width in (1.645, 3.3, 10)]
+        alarms += [has_look_ahead(actual, x * signal - 3.3, False) for x in (0.25, 1)]
     assert np.mean(alarms) < 0.01
 
 
@@ -61,13 +65,13 @@ def test_seasonal_series_of_different_sizes_raise_no_alarm(series_count, bar_cou
         scales = generator.lognormal(size=series_count)[codes]
         actual = scales * (50 + season + generator.standard_normal(len(codes)))
         forecast = scales * (50 + 0.7 * season + 1.28)
-        assert not detect_look_ahead(actual, forecast, 0.9, codes, is_level=False, opens=None)
+        assert not detect_look_ahead(actual, forecast, 0.9, codes, is_price=False, opens=None)
 
 
 @pytest.mark.parametrize("sample", ["goog", "ibm"])
 def test_look_ahead_on_real_returns(sample):
     forecasts = list(iterate_forecasts(load_sample(sample).close.pct_change().dropna()))
-    assert not any(has_look_ahead(y, x.shift(), is_level) for y, x, is_level in forecasts)
+    assert not any(has_look_ahead(y, x.shift(), is_price) for y, x, is_price in forecasts)
     assert all(has_look_ahead(*forecast) for forecast in forecasts[1:])
 
 
@@ -81,7 +85,8 @@ def describe(actual, center, widths=0.0, series_count=1):
     columns = {"actual": np.ravel(actual), "center": center, "widths": widths}
     columns["codes"] = np.arange(series_count).repeat(np.size(actual) // series_count)
     frame = pd.DataFrame(columns).dropna()
-    return describe_missing_horizon(*(frame[name].to_numpy() for name in frame))
+    rows = RecentRows(*(frame[name].to_numpy() for name in frame))
+    return describe_missing_horizons({"model": rows}).get("model")
 
 
 @pytest.mark.parametrize("horizon", [2, 5, 21])
@@ -99,6 +104,12 @@ def test_one_bar_forecasts_seldom_need_a_horizon():
     assert np.mean(alarms) < 0.02
 
 
+def test_a_value_at_risk_that_drifts_with_the_exposure_needs_no_horizon():
+    generator = np.random.default_rng(0)
+    for exposure in np.exp(generator.normal(0, 0.05, (10, 750)).cumsum(axis=1)):
+        assert describe(exposure * generator.standard_normal(750), -2.33 * exposure) is None
+
+
 def test_a_period_of_bias_and_a_width_that_follows_growth_need_no_horizon():
     generator = np.random.default_rng(0)
     assert describe(generator.standard_normal(900), np.repeat([0.0, 0, 2], 300)) is None
@@ -111,6 +122,7 @@ def test_a_period_of_bias_and_a_width_that_follows_growth_need_no_horizon():
     [
         (1, 1, 12, 0, True),
         (1, 1, 40, 0.1, True),
+        (50, 1, 6, 0.2, True),
         (1, 1, 100, 0, False),
         (2, 3, 12, 0, True),
         (1, 50, 2, 0, True),
