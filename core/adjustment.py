@@ -147,7 +147,7 @@ def scale_forecast(
 
 
 def _get_floats(column: pd.Series[float]) -> FloatArray:
-    return column.to_numpy(np.float64, na_value=np.nan)
+    return np.asarray(column.to_numpy(np.float64, na_value=np.nan), np.float64)
 
 
 def _accumulate_splits(column: pd.Series[float], gaps: FloatArray, is_adjusted: bool) -> FloatArray:

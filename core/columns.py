@@ -83,11 +83,12 @@ def match_roles(names: Sequence[Hashable]) -> dict[str, list[int]]:
     return {role: [*indexes] for role, indexes in _match_roles(*map(str, names)).items()}
 
 
-@lru_cache(maxsize=64)  # the files of one directory share their column names
+@lru_cache(maxsize=64)  # The files of one directory usually have the same column names.
 def _match_roles(*names: str) -> dict[str, list[int]]:
     keys = set(map(normalize_name, names))
     initials = keys & _INITIALS
-    ignored = initials - {"c"} if len(initials) == 1 else set()  # h alone is a horizon
+    # A lone initial other than "c" has no role: in a table of forecasts, "h" is the horizon.
+    ignored = initials - {"c"} if len(initials) == 1 else set()
     if "open" not in map(get_role, names):
         ignored |= _BOUND_NAMES
     candidates = {

@@ -15,7 +15,7 @@ from btpinball.core.columns import (
 from btpinball.core.errors import DataError, Parameter, ParameterError
 from btpinball.core.numbers import has_fractions, is_numeric
 from btpinball.core.read_options import HEADER_SYMBOLS, Options, suggest_column
-from btpinball.core.synonyms import TRADE_NAMES
+from btpinball.core.synonyms import IDENTIFIER_NAMES, TRADE_NAMES
 from btpinball.core.table import Column
 from btpinball.core.times.columns import find_date_column, find_time_column
 
@@ -196,6 +196,8 @@ def _is_label(column: Column) -> bool:
     """Return whether `column` has a role other than a price. V, SYM and Stock may hold prices."""
     if (role := get_role(column.header)) not in ("date", "time", "symbol", "volume"):
         return False
+    if normalize_name(column.header) in IDENTIFIER_NAMES:
+        return True
     is_ticker = len(column.header) <= 3 and column.header.isupper() and is_numeric(column)
     return not (is_ticker or (role != "volume" and has_fractions(column)))
 

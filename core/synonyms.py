@@ -111,6 +111,9 @@ CURRENCY_CODES = """
     SEK NOK DKK ISK
 """
 
+# The symbol columns that identify a series for good. A ticker can pass to another company.
+IDENTIFIER_NAMES = {"uniqueid", "itemid", "seriesid", "secid", "securityid", "permno", "isin"}
+
 # A column with one of these as its name, or as one of its values, holds labels and not symbols.
 LABEL_WORDS = """
     set split subset sample dataset partition fold phase stage period segment regime state signal

@@ -32,7 +32,12 @@ from btpinball.data.bars import build_bars, describe_dropped_rows
 from btpinball.data.parsing.files import list_files, remove_suffixes
 from btpinball.data.parsing.loading import find_tables
 from btpinball.data.rows import build_rows, convert_frame_times
-from btpinball.data.splicing import NO_SYMBOLS_OPTION, check_label_columns, check_sections
+from btpinball.data.splicing import (
+    NO_SYMBOLS_OPTION,
+    check_identifiers,
+    check_label_columns,
+    check_sections,
+)
 from btpinball.data.symbols import split_columns, split_rows
 from btpinball.data.values import parse_table
 
@@ -190,6 +195,8 @@ def _find_builders(table: Table, options: Options) -> tuple[dict[str, Builder], 
     table_notes = describe_dropped_rows(parsed)
 
     def build_symbol(rows: Integers, notes: list[str]) -> pd.DataFrame:
+        if "symbol" in parsed.roles and "symbol" not in options.column_names:
+            check_identifiers(parsed, rows)
         while table_notes:  # they are reported once, with the first symbol that is read
             notes.append(table_notes.pop())
         return build_bars(parsed, rows, options, notes)

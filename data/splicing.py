@@ -11,8 +11,8 @@ from btpinball.core.errors import DataError, Parameter
 from btpinball.core.numbers import detect_decimal_mark, parse_numbers
 from btpinball.core.read_options import HEADER_SYMBOLS, NO_SYMBOLS, suggest_column
 from btpinball.core.roles import TICKER, format_columns
-from btpinball.core.synonyms import LABEL_WORDS
-from btpinball.core.table import Column, Row, Table, encode_texts
+from btpinball.core.synonyms import IDENTIFIER_NAMES, LABEL_WORDS
+from btpinball.core.table import Column, Integers, Row, Table, encode_texts
 from btpinball.data.values import ParsedTable
 
 MAX_CHECKED_ROWS = 1000
@@ -24,8 +24,8 @@ NO_SYMBOLS_OPTION = Parameter("columns", {"symbol": NO_SYMBOLS})
 
 
 def check_distinct_symbols(closes: Sequence[Column]) -> None:
-    """Refuse columns that are named like tickers, of which three move like one bar's prices."""
-    if not 3 <= len(closes) <= MAX_BAR_COLUMNS:
+    """Refuse columns that are named like tickers, if they move like one bar's prices."""
+    if not 2 <= len(closes) <= MAX_BAR_COLUMNS:
         return
     mark = detect_decimal_mark(closes, reads_all_rows=False) or "."
     values = np.array([parse_numbers(x, mark).values[:MAX_CHECKED_ROWS] for x in closes])
@@ -34,12 +34,24 @@ def check_distinct_symbols(closes: Sequence[Column]) -> None:
         return
     typical_changes = np.median(np.abs(np.diff(values)), axis=1)
     distances = np.median(np.abs(values[:, None] - values), axis=2)
-    if (distances < 3 * typical_changes).sum(axis=1).max() >= 3:
+    if (distances < 3 * typical_changes).sum(axis=1).max() >= min(3, len(closes)):
         raise DataError(
             t"{format_columns(closes)} look like the prices of one symbol: name them with "
             t"{suggest_column('close')}, or pass {Parameter('columns', {'symbol': HEADER_SYMBOLS})}"
             t" if each column holds the closes of one symbol"
         )
+
+
+def check_identifiers(parsed: ParsedTable, rows: Integers) -> None:
+    """Refuse the `rows` of one ticker, if a column such as permno shows several securities."""
+    for column in parsed.columns.values():
+        if normalize_name(column.header) in IDENTIFIER_NAMES:
+            identifiers = [x for x in column.get_texts(rows).unique().to_pylist() if x]
+            if len(identifiers) > 1:
+                raise DataError(
+                    t"one symbol has {format_names(identifiers)} under {column.name!r}: name the "
+                    t"column that identifies a series with {suggest_column('symbol')}"
+                )
 
 
 def check_label_columns(parsed: ParsedTable) -> None:

@@ -5,12 +5,11 @@ from bisect import bisect_left, bisect_right
 from collections import Counter, defaultdict
 from copy import copy
 from itertools import accumulate
-from unicodedata import normalize
 
 import numpy as np
-import pyarrow.compute as pc
 
 from btpinball.core.columns import BAR_COLUMNS, get_role, match_name, match_roles, normalize_name
+from btpinball.core.errors import DataError
 from btpinball.core.numbers import is_mostly_text
 from btpinball.core.read_options import HEADER_SYMBOLS, NO_SYMBOLS, Options
 from btpinball.core.roles import (
@@ -24,7 +23,7 @@ from btpinball.core.roles import (
 from btpinball.core.table import Column, Integers, Row, Table, encode_texts
 from btpinball.core.times.columns import find_time_column, holds_dates
 from btpinball.data.parsing.layout import SYMBOL_LEVEL_NAMES
-from btpinball.data.splicing import check_distinct_symbols
+from btpinball.data.splicing import NO_SYMBOLS_OPTION, check_distinct_symbols
 from btpinball.data.values import ParsedTable
 
 type Groups = dict[str, list[Column]]
@@ -184,15 +183,18 @@ def split_rows(parsed: ParsedTable) -> dict[str, Integers]:
     rows = np.flatnonzero(parsed.is_bar)
     if "symbol" not in parsed.roles or not len(rows):
         return {"": rows}
-    # An empty cell repeats the one above it, and the case of a symbol does not matter.
-    texts = parsed.roles["symbol"].get_texts(rows)
-    texts = pc.fill_null_forward(pc.if_else(pc.equal(texts, ""), None, texts))
-    codes, names = encode_texts(pc.fill_null_backward(texts).fill_null(""))
-    spellings: dict[str, tuple[int, str]] = {}
-    merged = [
-        spellings.setdefault(normalize("NFKC", name).casefold(), (len(spellings), name))[0]
-        for name in names
-    ]
-    codes = np.array(merged, np.int64)[codes]
-    groups = np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
-    return {name: group for (_, name), group in zip(spellings.values(), groups, strict=True)}
+    column = parsed.roles["symbol"]
+    codes, names = encode_texts(column.get_texts(rows))
+    if "" in names and len(names) > 1:
+        is_empty = codes == names.index("")
+        # A spreadsheet writes a symbol only in its first row. Elsewhere an empty cell is unknown.
+        if is_empty[0] or (~is_empty[1:] & (np.diff(codes) == 0)).any():
+            raise DataError(
+                t"{column.describe_row(rows[is_empty][0])} has no symbol under {column.name!r}: "
+                t"add it (pandas reads the ticker NA as missing), or pass {NO_SYMBOLS_OPTION} if "
+                t"the rows are one series"
+            )
+        codes = codes[np.maximum.accumulate(np.where(is_empty, 0, np.arange(len(rows))))]
+    ends = np.cumsum(np.bincount(codes, minlength=len(names)))
+    groups = np.split(rows[np.argsort(codes, kind="stable")], ends[:-1])
+    return {name: group for name, group in zip(names, groups, strict=True) if len(group)}

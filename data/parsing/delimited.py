@@ -35,8 +35,10 @@ CODE_PAGES = ["cp1250", "cp1251", "cp1252", "gb18030", "cp932"]
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-32", *CODE_PAGES]
 SEPARATORS = "\t;|,"  # commas are last, because numbers hold them too
 BLOCK_SIZE = 2**20
-MAX_MISSING_CELLS = 250_000  # in short rows, such as notes, which are padded
-END_OF_FILE = "\x1a"  # DOS programs write it too
+# Short rows, such as notes, are padded with empty cells. This limits the total of those cells.
+MAX_MISSING_CELLS = 250_000
+# This sentinel is appended after the last line. DOS programs also end a file with it.
+END_OF_FILE = "\x1a"
 ANNOTATION = re.compile(f"{EVENT_PATTERN}|{SUMMARY_PATTERN}", re.IGNORECASE)
 PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 TEXT_ROLES = ("date", "time", "symbol")

@@ -116,7 +116,8 @@ def is_header(row: Row, data_row: Row) -> bool:
         return False
     above_numbers = [x for x, below in zip(row[1:], data_row[1:], strict=False) if is_number(below)]
     has_text = any(not (is_missing(x) or is_number(x)) for x in above_numbers)
-    has_unnamed_index = not row[0].strip() and is_time(data_row[0])  # as pandas writes ",0,1"
+    # pandas writes the header ",0,1" for a frame with an unnamed index and numbered columns.
+    has_unnamed_index = not row[0].strip() and is_time(data_row[0])
     return "date" in map(get_role, row) or has_unnamed_index or (has_text and not is_number(row[0]))
 
 

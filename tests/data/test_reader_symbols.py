@@ -103,10 +103,11 @@ def test_names_that_may_not_be_symbols_need_an_option(write_file, names):
     assert read_prices(path, symbol=names.split(",")[1]).iloc[0].to_dict() == {"close": 1.5}
 
 
-def test_unknown_price_names_in_capitals_are_not_symbols(write_file):
-    names = ["ACILIS", "YUKSEK", "DUSUK", "KAPANIS", "HACIM"]
+@pytest.mark.parametrize("names", [["ACILIS", "YUKSEK", "DUSUK", "KAPANIS", "HACIM"], ["OP", "HI"]])
+def test_unknown_price_names_in_capitals_are_not_symbols(write_file, names):
+    bars = FRAMES["LOW"].iloc[:, : len(names)].set_axis(names, axis=1)
     with pytest.raises(FileFormatError, match="look like the prices of one symbol"):
-        read_symbols(write_file(FRAMES["LOW"].set_axis(names, axis=1).to_csv()))
+        read_symbols(write_file(bars.to_csv()))
 
 
 @pytest.mark.parametrize(
@@ -186,6 +187,34 @@ def test_joined_files_are_read_only_if_they_continue_one_table(write_file):
     )
     with pytest.raises(FileFormatError, match="line 20 starts a second table, with other"):
         read_prices(write_file("".join(downloads)))
+
+
+def test_reused_ticker_is_not_spliced(write_file):
+    path = write_file("date,ticker,permno,close\n2009-06-01,GM,1,2.5\n2010-11-18,GM,2,2.6\n")
+    with pytest.raises(FileFormatError, match="'1', '2' under 'permno'"):
+        read_symbols(path)
+    assert list(read_symbols(path, columns={"symbol": "permno"})) == ["1", "2"]
+    assert len(read_prices(path, columns={"symbol": "ticker"})) == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "cells", "expected"),
+    [
+        ("ticker", "CPK,CPK,CpK,CpK", {"CPK": 2, "CpK": 2}),
+        ("ticker", "A,,,B", {"A": 3, "B": 1}),
+        ("unique_id", "1.1,1.10,1.10,2", {"1.1": 1, "1.10": 2, "2": 1}),
+        ("ticker", "A,A,,", None),
+        ("ticker", ",,A,B", None),
+    ],
+)
+def test_symbol_cells_are_taken_as_written(write_file, name, cells, expected):
+    rows = (f"2024-01-1{day},{cell},1.5\n" for day, cell in enumerate(cells.split(",")))
+    path = write_file(f"date,{name},close\n{''.join(rows)}")
+    if expected is None:
+        with pytest.raises(FileFormatError, match="has no symbol under 'ticker'"):
+            read_symbols(path)
+    else:
+        assert {symbol: len(bars) for symbol, bars in read_symbols(path).items()} == expected
 
 
 def test_long_file_with_no_header(tmp_path):
