@@ -21,6 +21,11 @@ def create_loss_analysis():
     return replace(analysis, bars=BARS.assign(**{MARKUP: BARS.open}), predicted=MARKUP)
 
 
+def create_backtest():
+    with pytest.warns(btpinball.OrderWarning, match="one unit costs"):
+        return btpinball.run_backtest(btpinball.CalmTrend, {MARKUP: BARS}, PARAMS, cash=1_000)
+
+
 def create_evaluation():
     table = pd.DataFrame({"y": np.random.default_rng(0).normal(size=400)}, BARS.index)
     table = table.assign(low=-1.645, high=1.645, narrow=-0.5, wide=5)
@@ -40,10 +45,7 @@ FACTORIES = {
     "strategy": lambda: run_strategy(
         btpinball.CalmTrend, btpinball.price_feed(BARS, name=MARKUP), **PARAMS
     ),
-    # With little cash, the result has a warning about whole units.
-    "backtest": lambda: btpinball.run_backtest(
-        btpinball.CalmTrend, {MARKUP: BARS}, PARAMS, cash=1_000
-    ),
+    "backtest": create_backtest,
     "sweep": lambda: btpinball.run_sweep(btpinball.CalmTrend, {MARKUP: BARS}, GRID, n_jobs=1),
     "walk_forward": lambda: btpinball.run_walk_forward(
         btpinball.CalmTrend,

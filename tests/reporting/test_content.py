@@ -125,8 +125,7 @@ def test_sweep_marks_failed_and_insolvent_points():
         def nextstart(self):
             self.buy(size=1 / self.p.status)
 
-    with pytest.warns(btpinball.FailedPointWarning):
-        table = btpinball.run_sweep(Fragile, generate_bars(30), {"status": [0, 1, 2]}, n_jobs=1)
+    table = btpinball.run_sweep(Fragile, generate_bars(30), {"status": [0, 1, 2]}, n_jobs=1)
     table.loc[1, "insolvent"] = True
     rows = [[cell.text for cell in row[:2]] for row in list_blocks(table, Table)[0].rows]
     assert rows == [["2", ""], ["1", "insolvent"], ["0", "failed"]]

@@ -166,7 +166,7 @@ def test_a_dot_is_drawn_at_its_value_and_hover_names_it(page, open_report, get_r
     positions = [box["x"] + box["width"] / 2 for box in (tick.bounding_box() for tick in ticks)]
     values = [parse_number(tick.inner_text()) for tick in ticks]
     box = plot.locator(".track .swatch").first.bounding_box()
-    drawn_value = np.interp(box["x"] + box["width"] / 2, positions, values)
+    drawn_value = np.polyval(np.polyfit(positions, values, 1), box["x"] + box["width"] / 2)
     assert drawn_value == pytest.approx(scores["coverage"] - 0.05, abs=1e-3)
     plot.scroll_into_view_if_needed()
     page.wait_for_timeout(300)
@@ -328,7 +328,9 @@ def test_printing_keeps_every_table_cell(page, open_report, get_result, kind, vi
     page.set_viewport_size({"width": 703, "height": 900})  # A4, without the margins.
     assert max(x.bounding_box()["width"] for x in page.locator("table").all()) <= 703
     if kind == "score":  # The table of breaches runs over several sheets.
-        assert all("beyondby" in text for text in texts[-2:])
+        breach_sheets = [text for text in texts if re.search(r"\d-\d\d-\d\d-\d\.\d", text)]
+        assert len(breach_sheets) > 1
+        assert all("beyondby" in text for text in breach_sheets)
 
 
 def test_without_scripts_the_page_says_that_charts_need_them(browser, get_result, tmp_path):
