@@ -355,7 +355,7 @@ def _describe_outcomes(outcomes: pd.DataFrame, length: int) -> Iterator[str]:
                 f"rest by more than chance explains ({evidence})."
             )
         else:
-            yield f"The differences in {name} between ranks could be chance ({evidence})."
+            yield f"The differences in {name} between ranks could be chance."
 
 
 def _format_amount(value: float, is_fraction: bool) -> str:
