@@ -28,6 +28,7 @@ CALM_GRID = {"length": list(range(5, 25)), "calm": [x / 20 for x in range(5, 15)
 CROSSOVER_GRID = {"fast": list(range(5, 55, 5)), "slow": list(range(60, 160, 10))}
 WALK_FORWARD_GRID = {"fast": [10, 20, 30, 40], "slow": [60, 90, 120, 150]}
 TRAIN_BARS, TEST_BARS, FOLD_COUNT = 500, 110, 40
+PEER_FOLD_COUNT = 4
 FILE_COUNT, FILE_BAR_COUNT = 500, 2_500
 
 
@@ -200,8 +201,12 @@ def compare_walk_forward():
             test.run(max_slow=warmup, **point)
 
     bars = generate_bars(warmup + TRAIN_BARS + FOLD_COUNT * TEST_BARS)
-    jobs = {"ours": partial(walk_ours, bars), "a loop of `optimize`": partial(walk_peer, bars)}
-    times = measure_best_times(jobs, 1)
+    times = measure_best_times({"ours": partial(walk_ours, bars)}, 1)
+    # Every fold of the loop is the same work, and all of them would take minutes.
+    peer_job = partial(walk_peer, bars[: warmup + TRAIN_BARS + PEER_FOLD_COUNT * TEST_BARS])
+    [peer_time] = measure_best_times({"peer": peer_job}, 1).values()
+    peer_name = f"a loop of `optimize`, scaled from {PEER_FOLD_COUNT} folds"
+    times[peer_name] = peer_time * FOLD_COUNT / PEER_FOLD_COUNT
     case = f"`run_walk_forward`, crossover, 16 points, {FOLD_COUNT} folds, {len(bars):,} bars"
     print_comparison(case, times, faster=2)
     longer = measure_best_times({"ours": partial(walk_ours, generate_bars(4 * len(bars)))}, 1)
