@@ -94,7 +94,9 @@ def find_quantile_columns(names: Sequence[Hashable]) -> dict[str, dict[float, Ha
             t"{Parameter('forecasts', {0.1: str(ambiguous[0])})}"
         )
     numbers = {
-        name: x["number"] for name in parsed if (x := _QUANTILE_PATTERN.fullmatch(str(name)))
+        name: match["number"]
+        for name in parsed
+        if (match := _QUANTILE_PATTERN.fullmatch(str(name)))
     }
     in_percent = {parsed[name][0] for name, x in numbers.items() if x[:2] not in ("0.", "1.", "0")}
     if mixed := [x for x in numbers if numbers[x][:2] == "0." and parsed[x][0] in in_percent]:

@@ -24,7 +24,7 @@ type Kind = Literal["units", "adjustment", "sign", "side", "look_ahead", "overla
 # A poor forecast in the right units is not this many times larger or smaller than every actual.
 MIN_UNIT_RATIO = 10
 TAIL_SHARE = 0.25
-MAX_SAMPLED_ROWS = 100_000
+MAX_SAMPLED_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,8 @@ def diagnose_forecasts(table: ForecastTable) -> list[Diagnostic]:
             results.append(result)
         elif forecast.is_external and _has_look_ahead(table, forecasts, quantile):
             results.append(("look_ahead", _describe_look_ahead(table.panel.horizons, not model)))
-        if model in table.missing_horizons:
+        # Errors in other units accumulate too, so that mistake is reported alone.
+        if model in table.missing_horizons and not any(kind == "units" for kind, _ in results):
             results.append(("overlap", table.missing_horizons[model]))
         diagnostics += [Diagnostic(k, model, quantile, forecast.label, x) for k, x in results]
     for model, shortfalls in table.shortfalls.items():

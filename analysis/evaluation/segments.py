@@ -85,7 +85,7 @@ def split_into_periods(table: ForecastTable) -> tuple[Segments, list[str]]:
     """
     panel = table.panel
     is_scored = np.logical_or.reduce(
-        [table.find_scored_rows(x) for *_, x in table.iterate_forecasts()]
+        [table.find_scored_rows(x[min(x)]) for x in table.forecasts.values()]
     )
     time_codes = np.flatnonzero(np.bincount(panel.time_codes[is_scored]))
     periods = np.array_split(time_codes, min(DEFAULT_PERIOD_COUNT, len(time_codes)))

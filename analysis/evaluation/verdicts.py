@@ -122,17 +122,10 @@ class ScoreTables:
             q for q, x in rows if sign * x["skill"] > 0 and self.is_significant(model, x["dm_p"])
         ]
 
-    def get_lights(self, model: str, quantile: float) -> pd.DataFrame:
-        lights = self.traffic_lights
-        return (
-            lights.loc[[model], [quantile], :]
-            if (model, quantile) in self._light_keys
-            else lights[:0]
-        )
-
     @cached_property
-    def _light_keys(self) -> set[Hashable]:
-        return set(self.traffic_lights.index.droplevel("series"))
+    def lights(self) -> dict[Hashable, pd.DataFrame]:
+        """The traffic lights of each series, by model and quantile."""
+        return dict(iter(self.traffic_lights.groupby(level=[0, 1])))
 
     def get_verdicts(self, model: str) -> list[str]:
         return [row["verdict"] for row in self.rows[model].values()]

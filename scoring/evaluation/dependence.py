@@ -16,8 +16,10 @@ from btpinball.scoring.evaluation.panel import Panel
 MIN_MEASURED_BLOCK_COUNT = 10
 # Few breaches understate it too, so the measurement includes this many with the structural value.
 PRIOR_BREACH_COUNT = 1
-# With this many blocks the structural value hardly matters, and the correlation is not estimated.
-MAX_CORRELATED_BLOCK_COUNT = 500
+# With this many breaches expected in one series' blocks, the correlation is not needed.
+MAX_CORRELATED_BREACH_COUNT = 10
+# One time cannot show that series are independent, nor excuse a tail that nearly all breach.
+SINGLE_TIME_CORRELATION_LIMITS = 0.1, 0.4
 
 
 class SeriesCorrelation(NamedTuple):
@@ -53,8 +55,9 @@ def estimate_series_correlation(panel: Panel, errors: FloatArray) -> SeriesCorre
     if counts.max(initial=0) <= 1:
         return SeriesCorrelation()
     if time_count < 2:
-        # One time shows one common shock. It is taken as typical, so it is never significant.
-        return SeriesCorrelation(float(np.sign(shocks).mean() ** 2), float(counts.max() - 1))
+        # One time shows one common shock, which is taken as typical.
+        value = np.clip(np.sign(shocks).mean() ** 2, *SINGLE_TIME_CORRELATION_LIMITS)
+        return SeriesCorrelation(float(value), float(counts.max() - 1))
     variances = np.bincount(series_codes, shocks**2) / np.bincount(series_codes)
     shocks = np.nan_to_num(shocks / np.sqrt(variances)[series_codes])
     shocks -= shocks.mean()

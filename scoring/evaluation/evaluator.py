@@ -23,7 +23,7 @@ from btpinball.scoring.evaluation.comparison import (
     sum_batches,
 )
 from btpinball.scoring.evaluation.dependence import (
-    MAX_CORRELATED_BLOCK_COUNT,
+    MAX_CORRELATED_BREACH_COUNT,
     Dependence,
     SeriesCorrelation,
     estimate_series_correlation,
@@ -31,7 +31,12 @@ from btpinball.scoring.evaluation.dependence import (
 )
 from btpinball.scoring.evaluation.grouping import Grouping, Segments
 from btpinball.scoring.evaluation.panel import Integers, Mask
-from btpinball.scoring.evaluation.table import ForecastTable, compute_center, normalize_quantile
+from btpinball.scoring.evaluation.table import (
+    ForecastTable,
+    compute_center,
+    get_sources,
+    normalize_quantile,
+)
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 lazy from btpinball.scoring.kernels.evaluation import HISTORY_COUNT, sum_forecast_rows
 
@@ -84,10 +89,11 @@ class Evaluator:
     @cached_property
     def correlations(self) -> dict[str, SeriesCorrelation]:
         table, grouping = self.table, self.grouping
+        rate = min(min(q, 1 - q) for _, q, _ in table.iterate_forecasts())
         if (
             grouping.is_independent
             or len(table.panel.series_names) == 1
-            or grouping.block_counts.min() >= MAX_CORRELATED_BLOCK_COUNT
+            or grouping.block_counts.min() * rate >= MAX_CORRELATED_BREACH_COUNT
         ):
             return dict.fromkeys(table.forecasts, SeriesCorrelation())
         # A tail's widening after a cutoff is common to all series, and the center has none.
@@ -199,12 +205,8 @@ class Evaluator:
         }
 
     def _count_crossed_rows(self, model: str) -> Integers:
-        forecasts, grouping = self.table.forecasts[model], self.grouping
-        order = next(iter(forecasts.values())).order
-        if any(forecast.order is not order for forecast in forecasts.values()):
-            order = None
-        # Forecasts with a common order are compared in it, which spares a sorted copy of each.
-        values = [x.values if order is None else x.source for x in forecasts.values()]
+        grouping = self.grouping
+        values, order = get_sources(list(self.table.forecasts[model].values()))
         counts = []
         for rows in find_crossed_rows(values):
             rows = np.flatnonzero(np.isin(order, rows)) if order is not None and len(rows) else rows

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
+from itertools import batched
 from typing import Self
 
 import numpy as np
@@ -70,6 +71,13 @@ class Forecast:
 
     def get_rows(self, rows: RowSelection) -> FloatArray:
         return self.source[rows if self.order is None else self.order[rows]]
+
+
+def get_sources(forecasts: list[Forecast]) -> tuple[list[FloatArray], NDArray[np.intp] | None]:
+    """Return arrays with a common order, and that order. They are sorted only if theirs differ."""
+    if any(forecast.order is not forecasts[0].order for forecast in forecasts):
+        return [forecast.values for forecast in forecasts], None
+    return [forecast.source for forecast in forecasts], forecasts[0].order
 
 
 @np.errstate(invalid="ignore")
@@ -149,7 +157,7 @@ class ForecastTable:
         scales = panel.get_earlier_values(scales, panel.horizons)
         if not is_relative:
             # A series that has hardly moved would decide the ranking, so the forecasts set a floor.
-            scales = np.fmax(scales, self._compute_forecast_spreads())
+            np.fmax(scales, self._compute_forecast_spreads(), out=scales)
         # Where the series has no usable history, the forecasts are all that was known.
         rows = np.flatnonzero(~(scales > 0))
         values = [forecast.get_rows(rows) for *_, forecast in self.iterate_forecasts()]
@@ -161,15 +169,19 @@ class ForecastTable:
     def _compute_forecast_spreads(self) -> FloatArray:
         """Return the models' mean width or, with one common quantile, its forecasts' range."""
         quantiles, models = self.find_common_quantiles(), self.forecasts.values()
-        spreads = np.zeros(len(self.panel))
+        if not quantiles:
+            return np.zeros(len(self.panel))
+        bounds, order = get_sources([x[quantiles[index]] for x in models for index in (0, -1)])
         if len(quantiles) == 1:
-            spreads = np.ptp([x[quantiles[0]].values for x in models], axis=0)
-        elif quantiles:
-            for forecasts in models:
-                spreads += forecasts[quantiles[-1]].values - forecasts[quantiles[0]].values
+            spreads: FloatArray = np.ptp(bounds, axis=0)
+        else:
+            spreads = np.zeros(len(bounds[0]))
+            for lower, upper in batched(bounds, 2, strict=True):
+                spreads += upper
+                spreads -= lower
             spreads /= len(models)
         spreads[np.isinf(spreads)] = 0
-        return spreads
+        return spreads if order is None else spreads.take(order)
 
     def select_recent_rows(self, forecasts: ForecastsByQuantile) -> NDArray[np.intp]:
         """Return the last rows at the shortest horizon that have an actual and a forecast."""

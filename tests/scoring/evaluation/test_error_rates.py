@@ -118,6 +118,7 @@ SHORT_DESIGNS = {
     "12 days, correlated": Design(50, 12, correlation=0.4, quantile=0.05),
     "30 days, both": Design(50, 30, correlation=0.4, volatility_shift=0.3, quantile=0.025),
     "1 step, correlated": Design(200, 1, correlation=0.2, volatility_shift=0.3),
+    "1 step, highly correlated": Design(200, 1, correlation=0.8),
     "4 series": create_windows(4, 10, 4, correlation=0.3),
     "1 series, 40 windows": create_windows(1, 40),
 }
@@ -153,6 +154,8 @@ def test_power_with_few_cutoffs(cutoff_count, correlation, scale):
 def test_power_with_one_step_of_many_series():
     rates = Simulation(Design(500, 1)).measure_rejection_rates(POWER_TRIAL_COUNT, 0.1)
     assert rates["binomial_p"] >= MIN_POWER
+    simulation = Simulation(Design(500, 1))
+    assert simulation.compute_p_values(simulation.generate_actual() - 10)["binomial_p"] < 0.001
 
 
 def test_power_against_moderate_clustering():
