@@ -119,7 +119,9 @@ def format_time(time: object, times: pd.Index) -> str:
     return format_times(pd.DatetimeIndex(times[-PRECISION_SAMPLE_SIZE:]).insert(0, time))[0]
 
 
-def describe_period(times: pd.Index) -> str:
+def describe_period(times: pd.Index, bar_count: int | None = None) -> str:
+    """`bar_count` is needed where several series or horizons share `times`."""
     first, last = (format_time(time, times) for time in (times[0], times[-1]))
     zone = getattr(times, "tz", None)
-    return f"{format_count(len(times), 'bar')}, {first} to {last}" + (f" ({zone})" if zone else "")
+    count = format_count(bar_count or len(times), "bar")
+    return f"{count}, {first} to {last}" + (f" ({zone})" if zone else "")

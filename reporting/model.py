@@ -124,7 +124,7 @@ class DotPlot:
 
 @dataclass
 class HeatMap:
-    """A grid of values. Its color scale runs from `center - extent` to `center + extent`."""
+    """A grid of values. `center` is white, and `extent` away from it is the full color."""
 
     title: str
     row_title: str

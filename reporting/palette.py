@@ -53,7 +53,8 @@ def compute_heat_map_colors(heat_map: HeatMap, values: FloatArray) -> NDArray[np
 
 
 def compute_color_scale(heat_map: HeatMap) -> tuple[list[str], NDArray[np.uint8]]:
-    """Return the labels and the RGB of the scale's lowest, central and highest value."""
-    values = heat_map.center + heat_map.extent * np.array([-1.0, 0.0, 1.0])
-    labels = [format_value(value, heat_map.format_spec) for value in values]
-    return labels, compute_heat_map_colors(heat_map, values)
+    """Return the labels of the lowest and the highest cell, and the RGB of steps between them."""
+    values = heat_map.values[np.isfinite(heat_map.values)]
+    low, high = (values.min(), values.max()) if len(values) else (np.nan, np.nan)
+    labels = [format_value(value, heat_map.format_spec) for value in (low, high)]
+    return labels, compute_heat_map_colors(heat_map, np.linspace(low, high, 16))

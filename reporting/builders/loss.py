@@ -103,7 +103,7 @@ def _build_outcome_tables(outcomes: pd.DataFrame) -> list[Block]:
             f"{prefix}count": ColumnFormat("cases", ",.0f"),
             f"{prefix}volatility": ColumnFormat("volatility", format_percents),
             f"{prefix}volatility_p": ColumnFormat("its p", format_p_values, is_page_only=True),
-            f"{prefix}return": ColumnFormat("return", "+,.2%"),
+            f"{prefix}return": ColumnFormat("return", format_percents),
             f"{prefix}return_p": ColumnFormat("its p", format_p_values, is_page_only=True),
         }
     return [build_table(rows, formats)] if len(rows) else []

@@ -22,6 +22,7 @@ from btpinball.reporting.builders.tables import (
 )
 from btpinball.reporting.formatting import (
     describe_period,
+    format_count,
     format_losses,
     format_number,
     format_numbers,
@@ -44,7 +45,7 @@ def build_score_report(result: EvaluationResult) -> Report:
     return Report(
         f"Forecasts of {result.actual}" + (f" in {result.name}" if result.name else ""),
         [
-            describe_period(result.times),
+            describe_period(result.times, result.row_count),
             f"{result.series_count:,} series" if result.series_count > 1 else "",
             f"{horizons} bars ahead" if result.horizon > 1 else "",
             "relative losses" if result.relative else "",
@@ -94,7 +95,7 @@ def _get_formats(result: EvaluationResult, *names: str, **titles: str) -> Column
         "excess_loss": ColumnFormat("over the best", "+,.1%"),
         "win_share": ColumnFormat("series won", partial(format_shares, decimals=0)),
         "coverage": ColumnFormat("coverage", format_shares),
-        "coverage_inclusive": ColumnFormat("with ties", format_shares),
+        "coverage_inclusive": ColumnFormat("at or below", format_shares),
         "coverage_p": ColumnFormat("coverage p", format_p_values),
         "cluster_p": ColumnFormat("cluster p", format_p_values, is_page_only=True),
         "skill": ColumnFormat("skill", "+,.1%"),
@@ -167,15 +168,14 @@ def _build_diagnostic_findings(result: EvaluationResult) -> list[Finding]:
 
 
 def _build_next_bar_findings(result: EvaluationResult) -> list[Finding]:
-    band = ", ".join(
-        f"{format_number(quantile * 100)}% below {format_number(value, 6)}"
-        for (_, quantile), value in result.next_bar.items()
+    values = format_numbers(list(result.next_bar.values()), 5)
+    chances = ", ".join(
+        f"below {value} with probability {format_number(quantile * 100)}%"
+        for (_, quantile), value in zip(result.next_bar, values, strict=True)
     )
-    subject = f"The next bar's {result.actual},"
-    if result.horizon > 1:
-        subject = f"The {result.actual} {result.horizon} bars"
     last_time = format_time(result.times[-1], result.times)
-    return [Finding(f"{subject} after {last_time}: {band}.")] if band else []
+    subject = f"The {result.actual} {format_count(result.horizon, 'bar')} after {last_time}"
+    return [Finding(f"{subject} is forecast to be {chances}.")] if chances else []
 
 
 def _build_ranking_section(result: EvaluationResult) -> Section:
@@ -197,6 +197,8 @@ def _build_forecast_section(result: EvaluationResult) -> Section:
     names = "label", "verdict", "coverage", "coverage_inclusive", "coverage_p", "cluster_p"
     formats = _get_formats(result, *names, "loss", "skill", "bars", "absent", "crossed")
     caption = "Coverage is the share of outcomes below the forecast, and should equal its quantile."
+    if "coverage_inclusive" in formats:
+        caption += " At or below also counts the outcomes that equal the forecast."
     if baselines := dict.fromkeys(result.baseline_labels.values()):
         caption += f" Skill is how much lower the loss is than that of {join_names(baselines)}."
     findings = [

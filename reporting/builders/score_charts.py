@@ -160,14 +160,14 @@ def _build_difference_panel(result: EvaluationResult, times: pd.Index) -> Panel:
     differences = result.compute_cumulative_loss_difference()
     reference = differences.columns.name
     return Panel(
-        "cumulative loss difference",
+        "cumulative loss difference" + ", scaled" * result.is_scaled,
         [
             Curve(f"{model} minus {reference}", align_values(differences[model], times), color)
             for model, color in _get_model_colors(result).items()
             if model in differences and len(differences)
         ],
         guides=[0],
-        is_percent=result.relative,
+        is_percent=result.relative and not result.is_scaled,
         height=1.2,
     )
 

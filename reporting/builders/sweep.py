@@ -26,10 +26,11 @@ from btpinball.reporting.formatting import (
     format_number,
     format_params,
     format_times,
+    format_value,
 )
 from btpinball.reporting.model import Finding, HeatMap, Report, Section
 
-REQUIRED_COLUMNS = ("total_return", "trade_count", "unfilled_count", "insolvent", "error")
+REQUIRED_COLUMNS = ("total_return", "trade_count", "costs", "unfilled_count", "insolvent", "error")
 MAX_HEAT_MAP_PARAMETERS = 4  # Their pairs give six heat maps.
 IN_SAMPLE_WARNING = Message(
     t"Every figure here is in sample: the best point was chosen on the bars that score it, so "
@@ -48,9 +49,10 @@ def build_sweep_report(table: pd.DataFrame) -> Report:
     points = add_status(pd.concat([ranked, table.drop(ranked.index)]))
     # Dropping the UTC offsets leaves the local times.
     times = pd.DatetimeIndex([attrs[key][:19] for key in ("start", "end")])
+    costs = dict.fromkeys(format_value(x, ",.2f") for x in table["costs"].agg(["min", "max"]))
     settings = [
         f"{format_count(len(table), 'point')}, {' to '.join(format_times(times))}",
-        f"starting cash {format_number(attrs['cash'])}",
+        f"starting cash {format_number(attrs['cash'])}, costs paid {' to '.join(costs)}",
         f"fixed: {format_params(attrs['params'])}" if attrs["params"] else "",
     ]
     findings = build_findings(attrs["summary"], attrs["warnings"])

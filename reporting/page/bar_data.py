@@ -17,6 +17,9 @@ MAX_BAR_COUNT = 100_000
 MAX_VALUE_COUNT = 8_000_000  # More values than this would exceed MAX_TEXT_LENGTH.
 MAX_TEXT_LENGTH = 16_000_000  # With Bokeh and the tables, a page stays under 20 MB.
 MIN_BUCKET_COUNT = 100
+MAX_NEIGHBOR_COUNT = (
+    20  # On each side of a required bar. They fill the view when a row is selected.
+)
 MAX_FLOAT32_VALUE = 10_000  # Up to this value, float32 has every digit that a tooltip shows.
 
 
@@ -43,14 +46,17 @@ def encode_bars(
 ) -> BarData:
     """Encode `arrays` on every bar or, if they are too large, on some of the bars.
 
-    Those are `required_bars` and the extremes of `ranked_arrays`, the most important first.
+    Those are `required_bars`, their neighbors, and the extremes of `ranked_arrays`, which has the
+    most important arrays first.
     """
     max_count = min(MAX_BAR_COUNT, MAX_VALUE_COUNT // len(arrays))
     while True:
         array_count = max(1, max_count // (2 * MIN_BUCKET_COUNT))
         bars = find_extreme_bars(ranked_arrays[:array_count], max_count)
         if len(bars) < len(times) and len(required_bars) < max_count:
-            bars = np.union1d(bars, np.array(required_bars, np.intp))
+            radius = min(MAX_NEIGHBOR_COUNT, max_count // (4 * len(required_bars) + 1))
+            neighbors = np.array(required_bars, np.intp)[:, None] + np.arange(-radius, radius + 1)
+            bars = np.union1d(bars, neighbors.clip(0, len(times) - 1))
         data = _encode_selection(times[bars], [values[bars] for values in arrays], bars)
         if len(data.text) <= MAX_TEXT_LENGTH:
             return data

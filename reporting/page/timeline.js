@@ -78,7 +78,12 @@ function drawLayer(layer, start, stop) {
   const { positions, options } = timeline;
   const scaledArrays = layer.scaledFields.map((name) => layer.arrays[name]);
   // One bar beyond each edge continues the lines to the edge.
-  let indexes = findExtremeBars(scaledArrays, Math.max(start - 1, 0), Math.min(stop + 1, positions.length));
+  const drawnRange = [Math.max(start - 1, 0), Math.min(stop + 1, positions.length)];
+  if (layer.kind == "Shading") {
+    drawShading(layer, ...drawnRange);
+    return [];
+  }
+  let indexes = findExtremeBars(scaledArrays, ...drawnRange);
   if (layer.markers || layer.isConnected) indexes = indexes.filter((index) => !Number.isNaN(scaledArrays[0][index]));
   const columns = Object.entries({ x: positions, ...layer.arrays });
   layer.source.data = Object.fromEntries(columns.map(([name, values]) => [name, indexes.map((index) => values[index])]));
@@ -90,6 +95,24 @@ function drawLayer(layer, start, stop) {
   }
   const visibleIndexes = indexes.filter((index) => index >= start && index < stop);
   return scaledArrays.flatMap((values) => visibleIndexes.map((index) => values[index]));
+}
+
+// Each stored bar shades half of the distance to its neighbors. Many bars share one strip, whose
+// opacity is their shaded fraction.
+function drawShading({ arrays: { values }, source }, start, stop) {
+  const { positions, options } = timeline;
+  const getEdge = (index) => ((positions[index - 1] ?? -1) + (positions[index] ?? positions.at(-1) + 1)) / 2;
+  const step = stop - start > MAX_POINT_COUNT ? Math.ceil((stop - start) / BUCKET_COUNT) : 1;
+  const strips = [];
+  for (let first = start; first < stop; first += step) {
+    const end = Math.min(first + step, stop);
+    const [x0, x1] = [getEdge(first), getEdge(end)];
+    const width = listIndexes(first, end).reduce((sum, index) => sum + values[index] * (getEdge(index + 1) - getEdge(index)), 0);
+    const opacity = options.shadingOpacity * (width / (x1 - x0));
+    if (strips.at(-1)?.opacity === opacity) strips.at(-1).x1 = x1;
+    else strips.push({ x0, x1, opacity });
+  }
+  source.data = Object.fromEntries(["x0", "x1", "opacity"].map((name) => [name, strips.map((strip) => strip[name])]));
 }
 
 // Hollow and filled bodies need no color, so they print well.
@@ -142,8 +165,13 @@ function computeDateTicks(start, end) {
   const { positions, levels, data, options } = timeline;
   const indexes = listIndexes(...findIndexRange(start, end));
   const maxCount = Math.max(3, Math.floor(timeline.frame.bbox.width / TICK_SPACING_PIXELS));
-  const step = Math.ceil(indexes.length / maxCount);
-  let selected = { indexes: indexes.filter((index) => index % step == 0), precision: data.precision };
+  const step = Math.ceil((Math.floor(end) - Math.ceil(start) + 1) / maxCount);
+  let selected = { indexes: [], precision: data.precision };
+  // The stored bars may be spaced unevenly, so a tick is on the first one after each multiple of `step`.
+  for (const index of indexes) {
+    const isFirst = Math.floor(positions[index] / step) != Math.floor(positions[index - 1] / step);
+    if (isFirst && !(positions[index] - positions[selected.indexes.at(-1)] < step)) selected.indexes.push(index);
+  }
   for (const [bit, precision] of step > 1 ? data.level_precisions.entries() : []) {
     const candidates = indexes.filter((index) => (levels[index] >> bit) & 1);
     const levelMaxCount = maxCount * (precision == "year" ? 2 : 1);
@@ -188,6 +216,7 @@ function findHoveredBar({ plot, layers }, { x, y }) {
 
 function createPanelRows({ title, layers }, index) {
   const rows = layers.flatMap(({ kind, label, color, arrays, isPercent }) => {
+    if (kind == "Shading") return [];
     if (kind == "Candles") return Object.keys(arrays).flatMap((name) => createTooltipRow(name, null, [arrays[name][index]]));
     const fields = kind == "Band" ? ["lower", "upper"] : ["values"];
     return createTooltipRow(label, color, fields.map((name) => arrays[name][index]), isPercent);

@@ -18,7 +18,7 @@ from markupsafe import Markup
 
 from btpinball.core.arrays import FloatArray
 from btpinball.reporting import geometry, palette
-from btpinball.reporting.downsampling import find_shaded_runs, get_arrays
+from btpinball.reporting.downsampling import get_arrays
 from btpinball.reporting.model import (
     Band,
     Candles,
@@ -33,7 +33,6 @@ from btpinball.reporting.model import (
 from btpinball.reporting.page.bar_data import encode_bars
 from btpinball.reporting.ticks import MIN_RELATIVE_TICK_GAP
 
-MAX_SHADED_RUN_COUNT = 10_000
 MAX_WIDE_LINE_BARS = 3_000  # A browser draws a line of one pixel much faster.
 PANEL_PIXELS = 125
 MARKER_SYMBOLS = {"up": "triangle", "down": "inverted_triangle"}
@@ -43,6 +42,7 @@ OPTIONS = {
     "maxProminentMarkerCount": geometry.MAX_PROMINENT_MARKER_COUNT,
     "axisMargin": geometry.AXIS_MARGIN,
     "constantMargin": geometry.CONSTANT_MARGIN,
+    "shadingOpacity": palette.SHADING_OPACITY,
     "wickColor": palette.WICK_COLOR,
 }
 
@@ -113,11 +113,8 @@ class EmbeddedTimeline:
         for level in panel.guides:
             plot.add_layout(Span(location=level, line_color=palette.GRAY, line_dash=[4, 3]))
         self.plots.append(plot)
-        for shading in (layer for layer in panel.layers if isinstance(layer, Shading)):
-            _draw_shading(plot, shading)
         # Earlier curves are drawn over later ones, and markers over all.
-        layers = [layer for layer in panel.layers if not isinstance(layer, Shading)]
-        order = sorted(layers, key=lambda layer: not isinstance(layer, Markers))[::-1]
+        order = sorted(panel.layers, key=lambda layer: not isinstance(layer, Markers))[::-1]
         descriptions = {id(layer): self._add_layer(plot, layer, panel) for layer in order}
         return {
             "plot": plot,
@@ -125,7 +122,7 @@ class EmbeddedTimeline:
             "group": panel.group,
             "isPercent": panel.is_percent,
             "fixedLevels": None if panel.limits else geometry.list_fixed_levels(panel),
-            "layers": [descriptions[id(layer)] for layer in layers],
+            "layers": [descriptions[id(layer)] for layer in panel.layers],
         }
 
     def _add_layer(self, plot: figure, layer: Layer, panel: Panel) -> Description:
@@ -153,6 +150,18 @@ class EmbeddedTimeline:
                 plot.line("x", "median", source=source, color=color)
             case Candles():
                 description |= self._draw_candles(plot, layer, source)
+            case Shading():
+                source.data = {"x0": [], "x1": [], "opacity": []}
+                fill = layer.color
+                plot.vstrip(
+                    "x0",
+                    "x1",
+                    source=source,
+                    color=fill,
+                    fill_alpha="opacity",
+                    line_color=None,
+                    level="image",
+                )
             case Markers():
                 marker, fill = MARKER_SYMBOLS[layer.style], layer.color
                 description["markers"] = plot.scatter(
@@ -233,15 +242,3 @@ def _rank_arrays(timeline: Timeline) -> list[FloatArray]:
 
 def _create_source(*column_names: str) -> models.ColumnDataSource:
     return models.ColumnDataSource({name: [] for name in column_names})
-
-
-def _draw_shading(plot: figure, shading: Shading) -> None:
-    starts, stops, opacities = find_shaded_runs(shading.values, MAX_SHADED_RUN_COUNT)
-    plot.vstrip(
-        x0=starts - 0.5,
-        x1=stops - 0.5,
-        fill_color=shading.color,
-        fill_alpha=palette.SHADING_OPACITY * opacities,
-        line_color=None,
-        level="image",
-    )

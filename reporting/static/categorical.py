@@ -72,7 +72,7 @@ def draw_heat_map(axes: Axes, heat_map: HeatMap) -> None:
     labels, colors = compute_color_scale(heat_map)
     colormap = LinearSegmentedColormap.from_list("scale", colors / 255)
     scale = Colorbar(axes.inset_axes((1.03, 0, 0.025, 1)), ScalarMappable(cmap=colormap))
-    scale.set_ticks([0, 0.5, 1], labels=labels)
+    scale.set_ticks([0, 1], labels=labels)
 
 
 def _label_categories(axis: Axis, labels: list[str], max_count: int) -> None:

@@ -240,6 +240,13 @@ def test_a_downsampled_pages_tooltips_are_real_bars(
         assert {name: parse_number(values[name]) for name in expected} == expected
     page.locator(".table").last.locator("tbody tr").first.click()
     assert hover_point(page, 0, 123_457, 115) == times[123_457]
+    strips = page.evaluate("() => timeline.panels[2].layers.at(-1).source.data")
+    bars = np.arange(123_440, 123_475)
+    is_shaded = np.array(strips["opacity"])[np.searchsorted(strips["x1"], bars)] > 0
+    assert is_shaded.tolist() == (analysis.ranks[0.5].iloc[bars] > 0.8).tolist()
+    page.evaluate("() => setView(500_000, 500_400)")
+    ticks = page.evaluate("() => selectDateTicks(timeline.range)")
+    assert np.diff(ticks).min() > 400 / 15
 
 
 def test_zoom_reaches_single_bars_among_100000(page, open_report):

@@ -294,7 +294,7 @@ def test_heat_map_has_the_objective_of_each_point(get_result):
     row, column = divmod(table["sharpe_ratio"].argmax(), 3)
     assert axes.patches[0].get_xy() == (column - 0.5, row - 0.5)
     scale_labels = [label.get_text() for label in axes.child_axes[0].get_yticklabels()]
-    assert scale_labels[1] == f"{table['sharpe_ratio'].median():.2f}"
+    assert scale_labels == [f"{x:.2f}" for x in table["sharpe_ratio"].agg(["min", "max"])]
 
 
 def test_heat_maps_share_a_scale_around_the_median_cell(get_result):
