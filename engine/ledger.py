@@ -19,7 +19,7 @@ from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.adapter.inputs import copy_values
 from btpinball.engine.equity_recorder import Recorder
 from btpinball.engine.feed.aliases import Broker, Feed, Order, Strategy
-from btpinball.engine.feed.sources import list_symbol_feeds
+from btpinball.engine.feed.sources import get_symbol, list_symbol_feeds
 from btpinball.engine.stepping import get_step_days
 
 ZERO_SIZE_REASON = "the size is less than one unit"
@@ -109,16 +109,25 @@ def list_orders(strategy: Strategy) -> list[Order]:
     return sorted(listed, key=attrgetter("ref"))
 
 
+def iterate_unfilled_orders(strategy: Strategy) -> Iterator[tuple[float, Feed, str]]:
+    """Yield the day, feed and reason of each order that was refused, much reduced or too small."""
+    for order in list_orders(strategy):
+        if order.status in REJECTION_REASONS:
+            yield order.created.dt, order.data, REJECTION_REASONS[order.status]
+    for name, reason in {
+        "zero_size_orders": ZERO_SIZE_REASON,
+        "reduced_orders": REDUCED_REASON,
+    }.items():
+        yield from ((day, feed, reason) for day, feed in getattr(strategy.broker, name, ()))
+
+
 def list_unfilled_orders(strategy: Strategy) -> list[tuple[float, str]]:
-    """Return the day and the reason of each order that was refused, much reduced or too small."""
-    refused = (x for x in list_orders(strategy) if x.status in REJECTION_REASONS)
-    unfilled = [(x.created.dt, REJECTION_REASONS[x.status]) for x in refused]
-    for name, reason in (
-        ("zero_size_orders", ZERO_SIZE_REASON),
-        ("reduced_orders", REDUCED_REASON),
-    ):
-        unfilled += [(day, reason) for day, _ in getattr(strategy.broker, name, ())]
-    return sorted(unfilled)
+    """Return each unfilled order's day and reason. In a portfolio, the reason names the symbol."""
+    has_several = len(list_symbol_feeds(strategy)) > 1
+    return sorted(
+        (day, f"{get_symbol(feed)}: {reason}" if has_several else reason)
+        for day, feed, reason in iterate_unfilled_orders(strategy)
+    )
 
 
 def list_trade_results(strategy: Strategy) -> list[tuple[float, float, float]]:
