@@ -33,6 +33,7 @@ from btpinball.engine.feed.aliases import Broker, Strategy
 from btpinball.engine.feed.sources import get_source_feed, get_symbol, list_symbol_feeds
 from btpinball.engine.ledger import (
     ZERO_SIZE_REASON,
+    iterate_unfilled_orders,
     list_orders,
 )
 from btpinball.engine.recording import get_orders, get_trades
@@ -127,7 +128,7 @@ def _list_problems(
         reason = account.unfilled_reasons[0]
         yield Message(
             f"{subject}: {count:,} of its orders went unfilled, the first on {time} ({reason})",
-            unit_hint if reason == ZERO_SIZE_REASON else "",
+            unit_hint if reason.endswith(ZERO_SIZE_REASON) else "",
         )
     if account.is_insolvent:
         time = timeline.format_time(timeline.first_index + int((account.equity <= 0).argmax()))
@@ -137,6 +138,7 @@ def _list_problems(
 def _warn_of_untraded_symbols(name: str, finished: Strategy, first_day: float) -> None:
     """An index or a signal that is passed among the prices counts as a symbol to hold."""
     traded = {id(get_source_feed(order.data)) for order in list_orders(finished)}
+    traded |= {id(get_source_feed(feed)) for _, feed, _ in iterate_unfilled_orders(finished)}
     held = (x for x in list_symbol_feeds(finished) if len(x) and x.datetime[0] > first_day)
     feeds = [feed for feed in held if id(feed) not in traded]
     if traded and feeds:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import backtrader as bt
+import numpy as np
 import pandas as pd
 
 from btpinball.analysis.metrics import METRIC_NAMES, compute_drawdown
@@ -95,7 +96,9 @@ class TradingResult:
     def drawdown(self) -> FloatSeries:
         """The fraction by which `growth` is below its earlier maximum: 0.2 is 20% below."""
         return pd.Series(
-            compute_drawdown(self.growth.to_numpy()), self.growth.index, name="drawdown"
+            compute_drawdown(np.asarray(self.growth, np.float64)),
+            self.growth.index,
+            name="drawdown",
         )
 
     @property

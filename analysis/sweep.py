@@ -32,6 +32,13 @@ from btpinball.data.prices import Prices, ReadOptions, check_read_options
 from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.sharpe import SelectionTest
 
+# How a sentence names an objective, where that is not its column's name with spaces.
+OBJECTIVE_NAMES = {
+    "objective": "the objective",
+    "max_drawdown": "smallest drawdown",
+    **{f"{name}_ratio": f"{name.title()} ratio" for name in ("sharpe", "sortino", "calmar")},
+}
+
 
 def run_sweep(
     strategy: type[bt.Strategy],
@@ -169,7 +176,7 @@ def _summarize_sweep(
     if (index := cast(int | None, find_best_point(table, objective))) is None:
         return "No point ranks first: each one failed, became insolvent or never held a position."
     metrics = cast(Metrics, table.loc[index].to_dict())
-    measure = "the objective" if objective == "objective" else objective
+    measure = OBJECTIVE_NAMES.get(objective, objective.replace("_", " "))
     point = grid.describe_point(index)
     subject = f"Of {len(table):,} points tried, {point} ranks first by {measure}. It"
     subject = subject if len(table) > 1 else f"The only point, {point},"

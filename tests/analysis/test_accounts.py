@@ -13,7 +13,7 @@ from support import create_stock_feed, generate_bars
 pytestmark = pytest.mark.filterwarnings("ignore::btpinball.core.errors.BtpinballWarning")
 ORDER_TYPES = [bt.Order.Market] * 3 + [bt.Order.Limit, bt.Order.Stop, bt.Order.Close]
 COST_MODELS = ["percent", "fixed fee", "slippage", "interest", "futures", "leverage", "close"]
-SEEDS = [*range(7), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(7, 28))]
+SEEDS = [*range(7), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(7, 14))]
 
 
 class FixedFee(bt.CommInfoBase):

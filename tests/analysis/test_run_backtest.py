@@ -469,6 +469,17 @@ def test_sample_strategy_that_cannot_afford_a_unit_names_its_parameter():
         run_backtest(CalmTrend, load_sample("ibm")[:500], cash=20)
 
 
+def test_symbol_that_is_too_expensive_is_named_once():
+    class Both(bt.Strategy):
+        def nextstart(self):
+            for feed in self.datas:
+                self.buy(feed)
+
+    prices = {"A": create_bars([100] * 5), "BTC": create_bars([90_000] * 5)}
+    with pytest.warns(OrderWarning, match=r"\(BTC: the size is less than one unit\): raise cash"):
+        assert len(run_backtest(Both, prices).warnings) == 1
+
+
 def test_coarse_units_are_reported_unless_the_size_is_explicit():
     class Once(BuyOnce):
         def nextstart(self):

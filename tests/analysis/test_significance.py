@@ -136,5 +136,6 @@ def test_sweep_says_whether_its_best_point_is_more_than_luck(edge, verdict):
     bars, grid = simulate_bars(1_000, 3, edge), [{"limit": 0}, *create_grid(4)]
     table, again = (run_sweep(Timing, bars, grid, commission=0, n_jobs=1) for _ in range(2))
     assert f"{verdict}, allowing for the number of points tried" in table.attrs["summary"]
+    assert "ranks first by Sharpe ratio" in table.attrs["summary"]
     assert table["selection_p"].isna().tolist() == [True, False, False, False, False]
     assert table.equals(again)
