@@ -41,6 +41,7 @@ PREDICATES = {
     NEEDS_HORIZON: NEEDS_HORIZON,
 }
 MIN_REPORTED_TIE_SHARE = 0.01
+MAX_RED_SHARE = 0.01  # among hundreds of calibrated series, one is red by chance
 MAX_LISTED_NAMES = 12
 
 
@@ -140,11 +141,8 @@ class ScoreTables:
             verdicts |= {self.shortfall_rows.get((model, quantile), {}).get("verdict")} & {
                 *REJECTIONS
             }
-            # Among hundreds of calibrated series, one is red by chance.
-            if (
-                len(zones := self.get_lights(model, quantile)["zone"])
-                and (zones == "red").mean() > 0.01
-            ):
+            lights = self.lights.get((model, quantile))
+            if lights is not None and (lights["zone"] == "red").mean() > MAX_RED_SHARE:
                 verdicts.add("red")
         order: list[Severity] = ["bad", "caution", "neutral", "good"]
         return min((SEVERITIES[verdict] for verdict in verdicts), key=order.index)
@@ -174,14 +172,14 @@ def describe_model(tables: ScoreTables, model: str) -> Finding:
     }
     sentences += [f"{text} at {join_quantiles(x)}." for text, x in failures.items() if x]
     for quantile in rows:
-        sentences += _describe_lights(tables.get_lights(model, quantile), quantile)
+        sentences += _describe_lights(tables.lights.get((model, quantile)), quantile)
     return Finding(model, Message(" ".join(sentences)), tables.get_severity(model))
 
 
 def _describe_segments(tables: ScoreTables, model: str, quantiles: list[float]) -> list[str]:
     sentences = []
     for verdict, noun in zip(REJECTIONS, ["failure", "padding"], strict=True):
-        locations, rejected = [], set()
+        locations, rejected = [], set[float]()
         for segments in tables.segmentations:
             found = {q: x for q in quantiles if (x := segments.rejections.get((model, q, verdict)))}
             if found:
@@ -195,9 +193,9 @@ def _describe_segments(tables: ScoreTables, model: str, quantiles: list[float]) 
     return sentences
 
 
-def _describe_lights(lights: pd.DataFrame, quantile: float) -> list[str]:
+def _describe_lights(lights: pd.DataFrame | None, quantile: float) -> list[str]:
     """Return sentences on the zones that are not green, and on missing forecasts."""
-    if lights.empty:
+    if lights is None:
         return []
     clauses = [
         f"{zone} {window}" + f" in {count:,} of {len(lights):,} series" * (len(lights) > 1)
@@ -244,7 +242,7 @@ def describe_forecast(tables: ScoreTables, model: str, quantile: float) -> list[
     if row["crossed"]:
         sentences.append(f"It crosses another quantile's forecast on {row['crossed']:,} bars.")
     sentences += _describe_segments(tables, model, [quantile])
-    sentences += _describe_lights(tables.get_lights(model, quantile), quantile)
+    sentences += _describe_lights(tables.lights.get((model, quantile)), quantile)
     if shortfall := tables.shortfall_rows.get((model, quantile)):
         sentences.append(_describe_shortfall(shortfall, nominal_rate))
     return sentences
