@@ -176,6 +176,11 @@ class EvaluationResult:
         segmentations = [self._period_verdicts]
         if (segments := self._evaluator.segments) is not None:
             segmentations.insert(0, SegmentVerdicts(self.scores, segments.index))
+        elif self.min_horizon < self.horizon:
+            horizons = pd.Index(self._table.panel.reported_horizons, name="horizon")
+            segments = Segments.from_labels([horizons])
+            scores = Evaluator(replace(self._table, baselines={}), segments).compute_scores()
+            segmentations.insert(0, SegmentVerdicts(scores, segments.index))
         return ScoreTables(
             self.overall,
             self.overall_shortfalls,

@@ -127,11 +127,13 @@ class Evaluator:
         cluster_p = compute_cluster_p(transitions, dependence)
         # Ties leave each row its own chance of a breach, which these tests would take for clusters.
         has_ties = columns["tied"] > MAX_TIE_RATIO * bar_counts * rates
+        # So do horizons, where the forecast is off target at only some of them.
+        has_mixed_rates = (kupiec_p < SIGNIFICANCE_LEVEL) & self.table.panel.has_several_horizons
         has_no_pair = np.isnan(kupiec_p) & (breach_counts < 2)
         columns |= {
             "kupiec_p": kupiec_p,
             "christoffersen_p": np.where(has_ties, np.nan, christoffersen_p),
-            "cluster_p": np.where(has_ties | has_no_pair, np.nan, cluster_p),
+            "cluster_p": np.where(has_ties | has_mixed_rates | has_no_pair, np.nan, cluster_p),
             "crossed": self._count_crossed_rows(model),
         }
         return ModelScores(self._withhold_invalid_tests(model, columns), test)

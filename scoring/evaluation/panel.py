@@ -54,6 +54,10 @@ class Panel:
         changes = _find_changes(self.series_codes) | _find_changes(self.horizons)
         return np.append(np.flatnonzero(changes), len(self))
 
+    @cached_property
+    def has_several_horizons(self) -> bool:
+        return len(np.unique(self.horizons[self.sequence_starts[:-1]])) > 1
+
     @property
     def reported_horizons(self) -> Codes:
         return self.horizons if self.stated_horizons is None else self.stated_horizons

@@ -134,6 +134,8 @@ def test_failing_horizons_are_named_however_many_forecasts_there_are():
     result = evaluate_forecasts(table, by="horizon")
     assert "The failure shows for horizon 3 and 10 to 28" in result.summary[-1]
     assert result.has_ordered_segments
+    assert evaluate_forecasts(table).summary == result.summary
+    assert "cluster" not in result.summary[-1]
 
 
 def test_a_failing_period_is_named_although_the_total_is_on_target():
