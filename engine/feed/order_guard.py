@@ -111,6 +111,8 @@ def _has_valid_range(feed: Feed) -> bool:
 def _create_state(order: Order) -> _OrderState:
     params, created_day = order.p, order.created.dt
     placement_day = created_day if params.owner is None else get_strategy_day(params.owner)
+    if isnan(created_day):  # cerebro has moved a replayed feed back to before its first bar.
+        order.created.dt = created_day = placement_day
     if isinstance(params.valid, dt.date):
         _expire_at_session_end(order)
     # Under cheat-on-open, the feed has already advanced to the bar that fills the order.

@@ -19,7 +19,8 @@ from btpinball import BtpinballError, Cerebro, QuantileLoss, price_feed
 from btpinball.engine.runner_cerebro import RunnerCerebro
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::btpinball.DataWarning")]
-SEEDS = range(int(os.environ.get("BTPINBALL_MIX_COUNT", "40")))
+# Seed 837 places an order on a replayed feed that cerebro has moved back before its first bar.
+SEEDS = sorted({*range(int(os.environ.get("BTPINBALL_MIX_COUNT", "40"))), 837})
 HALF_HOUR = pd.Timedelta("30min")
 # The zone, the first and last half hour of the session, and the number of trading weekdays.
 MARKETS = [
