@@ -49,13 +49,17 @@ def describe_missing_horizons(models: Mapping[str, RecentRows]) -> dict[str, Mes
     """Return the finding and its remedy for each model that appears not to be for one bar ahead."""
     overlaps, paths = {}, {}
     for model, rows in models.items():
-        if horizon := _find_overlap(rows):
+        # Most errors are plainly not persistent, which spares the slower checks.
+        is_persistent = len(rows.actual) >= MIN_SERIES_LENGTH and (
+            _compute_persistence(rows.actual - rows.center, rows.series_codes) > MIN_PERSISTENCE
+        )
+        if is_persistent and (horizon := _find_overlap(rows)):
             overlaps[model] = Message(
                 t"has outcomes that overlap, as those of a {horizon}-bar forecast do: pass "
                 t"{Parameter('horizon', horizon)}, or {Parameter('horizon', 1)} if it is for one "
                 t"bar."
             )
-        elif _is_widening(rows) or _has_accumulating_errors(rows):
+        elif _is_widening(rows) or _has_accumulating_errors(rows, is_persistent):
             paths[model] = Message(
                 t"widens or accumulates errors, as a forecast of several steps from one origin "
                 t"does: add a cutoff or a horizon column, or pass the number of steps as "
@@ -77,7 +81,7 @@ def _is_widening(rows: RecentRows) -> bool:
     return bool(step_count >= MIN_STEP_COUNT and widening_count >= MIN_WIDENING_SHARE * step_count)
 
 
-def _has_accumulating_errors(rows: RecentRows) -> bool:
+def _has_accumulating_errors(rows: RecentRows, is_persistent: bool) -> bool:
     actual, center, widths, series_codes = rows
     errors = actual - center
     if len(errors) < MIN_STEP_COUNT:
@@ -89,16 +93,17 @@ def _has_accumulating_errors(rows: RecentRows) -> bool:
         products = errors * _shift_series(errors, series_codes)
         products = products[~np.isnan(products)]
         return bool(products.sum() > MIN_PERSISTENCE * len(products))
-    if _compute_persistence(actual, series_codes) < MIN_PERSISTENCE:
-        return False  # the forecast alone drifts, as a value-at-risk does with the exposure
+    # The forecast alone may drift, as a value-at-risk does with the exposure.
+    if not is_persistent or _compute_persistence(actual, series_codes) < MIN_PERSISTENCE:
+        return False
     # A slow one-bar forecast lags, but keeps moving toward the actual.
     if _is_correlated(_compute_steps(rows), shift_values(errors), MIN_CORRECTION_CORRELATION):
         return False
     # The changes of errors that accumulate are uncorrelated. Those of other errors give -0.5.
-    persistence = _compute_persistence(errors, series_codes)
-    change_persistence = _compute_autocorrelations(_compute_changes(errors, series_codes), 1)[1]
-    return persistence > (
-        MIN_PERSISTENCE if change_persistence > -MIN_OVERLAP_CORRELATION else MIN_HIGH_PERSISTENCE
+    return bool(
+        _compute_autocorrelations(_compute_changes(errors, series_codes), 1)[1]
+        > -MIN_OVERLAP_CORRELATION
+        or _compute_persistence(errors, series_codes) > MIN_HIGH_PERSISTENCE
     )
 
 
@@ -127,11 +132,6 @@ def _find_overlap(rows: RecentRows) -> int | None:
     changes is -0.5 at that lag alone. A lagging one-bar forecast has no such lag.
     """
     errors, row_count = rows.actual - rows.center, len(rows.actual)
-    if (
-        row_count < MIN_SERIES_LENGTH
-        or _compute_persistence(errors, rows.series_codes) < MIN_PERSISTENCE
-    ):
-        return None
     correlations = _compute_autocorrelations(_compute_changes(errors, rows.series_codes))
     lag = int(correlations[1:].argmin()) + 1
     strength = -correlations[lag]
