@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import pandas as pd
 lazy import backtrader as bt
@@ -58,21 +59,22 @@ def build_report(
     )
 
 
-def _call_builder(result: object) -> Report:
-    match result:
-        case pd.DataFrame(attrs={"kind": "sweep"}):
+def _call_builder(result: Any) -> Report:
+    # Comparing class names avoids importing every other kind of result, which takes 0.1 s.
+    match result.attrs.get("kind") if isinstance(result, pd.DataFrame) else type(result).__name__:
+        case "sweep":
             return build_sweep_report(result)
-        case pd.DataFrame(attrs={"kind": "screen"}):
+        case "screen":
             return build_screen_report(result)
-        case LossAnalysis():
+        case "LossAnalysis":
             return build_loss_report(result)
-        case EvaluationResult():
+        case "EvaluationResult":
             return build_score_report(result)
-        case BacktestResult():
+        case "BacktestResult":
             return build_backtest_report(result)
-        case WalkForwardResult():
+        case "WalkForwardResult":
             return build_walk_forward_report(result)
-        case bt.Strategy():
+        case _ if isinstance(result, bt.Strategy):
             return build_strategy_report(result)
     raise TypeError(
         "expected one finished strategy, such as cerebro.run()[0] (under optstrategy, that needs "
