@@ -66,8 +66,10 @@ def run_sweep_command(
         keywords |= reader.build_keywords()
         result = run_grid(strategy, paths, values, objective=objective, n_jobs=n_jobs, **keywords)
     outputs.write_result(result, paths)
-    is_walk_forward = isinstance(result, WalkForwardResult)
-    traceback = result.traceback if is_walk_forward else result.attrs["traceback"]
+    if isinstance(result, WalkForwardResult):
+        traceback = result.traceback
+    else:
+        traceback = result.attrs["traceback"]
     if run.user_paths and traceback is not None:
         for line in traceback.splitlines():
             print_message(line, stderr=True)

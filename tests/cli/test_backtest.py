@@ -64,7 +64,7 @@ def test_every_sample_strategy_runs_on_one_year_and_is_in_the_help(run_command, 
 def test_zero_trades_and_a_default_name_that_overwrites_nothing(run_command, figures):
     Path("goog-calm-trend.png").write_text("mine")
     result = run_command(f"backtest --to 2004 {SHORT_WINDOWS} --param calm=0")
-    assert result.get_row("CalmTrend") == ["0.0%", "0.0%", "-", "-", "0", "0%"]
+    assert result.get_row("CalmTrend") == ["0.0%", "0.0%", "-", "-", "0", "0%", "0"]
     assert "goog-calm-trend-2.png" in result.out
     assert Path("goog-calm-trend.png").read_text() == "mine"
 
@@ -110,9 +110,9 @@ def test_export_replaces_only_files_with_its_header_unless_forced(run_command):
     assert Path("trades.csv").read_text() == "note\nmine\n"
     run_command(f"{line} --force")
     assert "mine" not in Path("trades.csv").read_text()
-    generate_bars().to_csv("equity.csv")
+    load_sample().to_csv("equity.csv")
     for arguments in ("equity.csv", "--benchmark equity.csv"):
-        error = run_command(f"{line.replace('--to 2004', '')} --force {arguments}", status=2).err
+        error = run_command(f"{line} --force {arguments}", status=2).err
         assert "is the input file" in error
 
 
@@ -225,7 +225,7 @@ def test_wrong_class_name_lists_the_files_classes(run_failing_command):
         ("--strategy nope", "calm-trend, squeeze-breakout, miss-side"),
         ("--strategy nope.py:Mine", "no file nope.py"),
         ("--setup sizer", "--setup takes FILE.py:FUNCTION"),
-        ("--slippage -1", "--slippage is a fraction"),
+        ("--slippage -1", "--slippage must be a fraction"),
         ("--param period=3", "It takes use_loss, fractional, length"),
         ("--param length", "--param takes NAME=VALUE"),
         ("--param length=x", "length must be a number, got 'x'"),

@@ -78,7 +78,9 @@ def record_default_table(indicator):
 
 def test_every_indicator_is_public():
     public = [getattr(btpinball, name) for name in btpinball.__all__]
-    assert set(INDICATORS) == {x for x in public if isinstance(x, type) and issubclass(x, Study)}
+    studies = {x for x in public if isinstance(x, type) and issubclass(x, Study)}
+    bases = {btpinball.ForecastStudy, btpinball.HistoryStudy, btpinball.PairStudy}
+    assert set(INDICATORS) == studies - bases
     assert btpinball.QuantileLoss in INDICATORS
 
 
