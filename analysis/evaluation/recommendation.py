@@ -11,8 +11,8 @@ from btpinball.analysis.evaluation.verdicts import (
     join_quantiles,
 )
 from btpinball.core.errors import Message, Parameter
+from btpinball.scoring.evaluation.comparison import MIN_BATCH_COUNT
 from btpinball.scoring.evaluation.evaluator import TOO_NARROW, UNTESTABLE
-from btpinball.scoring.evaluation.grouping import MIN_COMPARISON_BLOCK_COUNT
 from btpinball.scoring.evaluation.ranking import TIED, UNTESTED, WORSE
 from btpinball.scoring.evaluation.table import ForecastTable
 
@@ -42,10 +42,8 @@ def recommend_model(
     if result := _prefer_baseline(best, tables):
         return result
     if (ranking["standing"][1:] == UNTESTED).all():
-        text = (
-            f"There is no recommendation yet: {best} has the lowest loss, but its lead is untested."
-        )
-        return None, Finding("", Message(text))
+        reason = f"{best} has the lowest loss on these dates, but its lead is untested"
+        return None, Finding("", Message(f"There is no recommendation yet: {reason}."))
 
     # Among the models that are tied with the best, keeping the promise comes before the loss.
     def count_failures(model: str) -> tuple[bool, bool]:
@@ -129,9 +127,6 @@ def describe_ranking(
         excesses = others["excess_loss"][others["standing"] == standing]
         if names := [f"{model} ({excess:+,.1%})" for model, excess in excesses.items()]:
             sentences.append(template.format(join_names(names)))
-    if has_few_cutoffs and (others["standing"] == WORSE).any():
-        sentences.append(
-            f"That holds across the series on these dates: other dates need "
-            f"{MIN_COMPARISON_BLOCK_COUNT} or more cutoffs that do not overlap."
-        )
+    if has_few_cutoffs:
+        sentences.append(f"A test needs {MIN_BATCH_COUNT} or more cutoffs that do not overlap.")
     return [Finding("", Message(" ".join(sentences)))]

@@ -18,6 +18,7 @@ from btpinball.analysis.evaluation.verdicts import (
     describe_model,
 )
 from btpinball.core.errors import Message
+from btpinball.scoring.evaluation.comparison import MIN_BATCH_COUNT
 from btpinball.scoring.evaluation.evaluator import SKILL_COLUMNS, Evaluator
 from btpinball.scoring.evaluation.grouping import Segments
 from btpinball.scoring.evaluation.ranking import score_and_rank_models
@@ -205,7 +206,10 @@ class EvaluationResult:
         Each has a subject, a message and a severity: "good", "neutral", "caution" or "bad".
         """
         notes = [Finding("", self._note)] if self._note and not self._table.missing_horizons else []
-        has_few_cutoffs = bool(self._overall_evaluator.grouping.is_compared_by_series[0])
+        grouping = self._overall_evaluator.grouping
+        has_few_cutoffs = (
+            not grouping.is_independent and round(grouping.block_counts[0]) < MIN_BATCH_COUNT
+        )
         ranking = describe_ranking(self.ranking, self._table, has_few_cutoffs)
         models = [describe_model(self._score_tables, model) for model in self.ranking.index]
         return [self._recommendation[1], *ranking, *models, *notes]

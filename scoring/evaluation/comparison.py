@@ -10,24 +10,22 @@ import numpy as np
 lazy from scipy.special import stdtr
 
 from btpinball.core.arrays import FloatArray
-from btpinball.scoring.evaluation.dependence import SeriesCorrelation
 from btpinball.scoring.evaluation.grouping import Grouping
 lazy from btpinball.scoring.kernels import evaluation as kernels
 
-MAX_BATCH_COUNT = 16
+# In fewer independent periods, a shift in common volatility can decide which model wins.
+MIN_BATCH_COUNT, MAX_BATCH_COUNT = 4, 16
 # Breaches dominate a difference in loss, so a test needs this many independent ones.
 MIN_COMPARISON_BREACH_COUNT = 5
 DRAW_COUNT = 4000
 
 
-def sum_batches(
-    grouping: Grouping, cell_sums: FloatArray, correlation: SeriesCorrelation
-) -> tuple[FloatArray, FloatArray, FloatArray]:
-    """Return each segment's batch totals, padded with zeros, their count and degrees of freedom.
+def sum_batches(grouping: Grouping, cell_sums: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return each segment's batch totals, padded with zeros, and their count.
 
-    `cell_sums` has a count and a sum for each of the grouping's `comparison_cells`.
+    `cell_sums` has a count and a sum for each of the grouping's cells.
     """
-    cells, counts = grouping.comparison_cells, cell_sums[:, 0]
+    cells, counts = grouping.cells, cell_sums[:, 0]
     if grouping.is_independent:
         block_counts = cells.sum_segments(counts)
     else:
@@ -35,20 +33,17 @@ def sum_batches(
     batch_counts = np.clip(block_counts.round(), 1, MAX_BATCH_COUNT)
     batches = np.zeros((grouping.segment_count, MAX_BATCH_COUNT))
     kernels.sum_batches(cell_sums, cells.starts, batch_counts.astype(np.int64), batches)
-    degrees = batch_counts - 1
-    if (is_by_series := grouping.is_compared_by_series).any():
-        # Kolari and Pynnonen: batches of correlated series overstate the precision of their mean.
-        effects = np.where(is_by_series, 1 + (grouping.series_per_cell - 1) * correlation.value, 1)
-        excesses = batches.sum(axis=1) / batch_counts * (1 - effects**-0.5)
-        batches -= excesses[:, None] * (np.arange(MAX_BATCH_COUNT) < batch_counts[:, None])
-        degrees = np.where(is_by_series, np.minimum(degrees, correlation.degrees), degrees)
-    return batches, batch_counts, degrees
+    return batches, batch_counts
 
 
-def limit_degrees(degrees: FloatArray, breach_counts: FloatArray) -> FloatArray:
-    """Allow for the skewness of a total over few independent breaches. Too few give NaN."""
+def count_degrees(batch_counts: FloatArray, breach_counts: FloatArray) -> FloatArray:
+    """Return the degrees of freedom, or NaN with too few batches or independent breaches.
+
+    A total over few breaches is skewed, so they limit the degrees of freedom too.
+    """
     is_enough = breach_counts >= MIN_COMPARISON_BREACH_COUNT - 1e-9
-    return np.where(is_enough, np.minimum(degrees, breach_counts / 2), np.nan)
+    is_enough &= batch_counts >= MIN_BATCH_COUNT
+    return np.where(is_enough, np.minimum(batch_counts - 1, breach_counts / 2), np.nan)
 
 
 @np.errstate(all="ignore")

@@ -19,7 +19,7 @@ from btpinball.scoring.evaluation.calibration import (
 )
 from btpinball.scoring.evaluation.comparison import (
     compute_dm_p,
-    limit_degrees,
+    count_degrees,
     sum_batches,
 )
 from btpinball.scoring.evaluation.dependence import (
@@ -147,7 +147,7 @@ class Evaluator:
             codes, code_count = grouping.cells.codes, len(grouping.cells.periods)
         transitions = np.zeros((grouping.segment_count, 2 * HISTORY_COUNT), np.int32)
         sums = np.zeros((code_count, 5))
-        differences = np.zeros((len(grouping.comparison_cells.periods) if baseline else 0, 2))
+        differences = np.zeros((len(grouping.cells.periods) if baseline else 0, 2))
         sum_forecast_rows(
             prepare_input(table.actual),
             prepare_input(forecast.source),
@@ -158,7 +158,7 @@ class Evaluator:
             grouping.links,
             grouping.segment_codes,
             codes,
-            grouping.comparison_cells.codes if baseline else codes,
+            grouping.cells.codes if baseline else codes,
             transitions.ravel(),
             sums.ravel(),
             differences.ravel(),
@@ -183,12 +183,10 @@ class Evaluator:
         skill = dm_p = np.full(len(bar_count), np.nan)
         shared_count = np.zeros(len(bar_count))
         if baseline:
-            shared_count, difference = grouping.comparison_cells.sum_segments(differences).T
+            shared_count, difference = grouping.cells.sum_segments(differences).T
             skill = 0 - difference / baseline_loss  # never -0.0
-            batches, batch_count, degrees = sum_batches(
-                grouping, differences, self.correlations[model]
-            )
-            degrees = limit_degrees(degrees, shared_count * effective_rate)
+            batches, batch_count = sum_batches(grouping, differences)
+            degrees = count_degrees(batch_count, shared_count * effective_rate)
             dm_p = compute_dm_p(batches, batch_count, degrees)
         return dependence._asdict() | {
             "transitions": transitions,

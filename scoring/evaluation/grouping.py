@@ -26,9 +26,6 @@ from btpinball.scoring.evaluation.panel import (
 lazy from btpinball.scoring.kernels import evaluation as kernels
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 
-# With fewer blocks, losses are compared across series instead of across periods.
-MIN_COMPARISON_BLOCK_COUNT = 4
-
 
 @dataclass(frozen=True, eq=False)
 class Segments:
@@ -101,10 +98,6 @@ class Grouping:
         return len(self.panel.sequence_starts) <= 2 or bool(self._cell_sizes.max() <= 1)
 
     @cached_property
-    def cells(self) -> Cells:
-        return self._build_cells(self.panel.period_codes, self.panel.lag_counts)
-
-    @cached_property
     def block_counts(self) -> FloatArray:
         return self.cells.measure_windows(self._cell_sizes, self._cell_sizes)[2]
 
@@ -117,21 +110,6 @@ class Grouping:
         keys, _ = rank_keys(cells.codes * np.int64(series_count) + self.panel.series_codes)
         counts = np.bincount(keys // series_count, minlength=len(cells.periods))
         return cells.sum_segments(counts * self._cell_sizes) / self.row_counts
-
-    @cached_property
-    def is_compared_by_series(self) -> Mask:
-        if self.is_independent or len(self.panel.series_names) == 1:
-            return np.zeros(self.segment_count, bool)
-        return self.block_counts < MIN_COMPARISON_BLOCK_COUNT - 0.5
-
-    @cached_property
-    def comparison_cells(self) -> Cells:
-        """`cells`, with a cell for each series in the segments that are compared by series."""
-        if not self.is_compared_by_series.any():
-            return self.cells
-        panel, is_by_series = self.panel, self.is_compared_by_series[self.segment_codes]
-        periods = np.where(is_by_series, panel.series_codes, panel.period_codes)
-        return self._build_cells(periods, np.where(is_by_series, 0, panel.lag_counts))
 
     @cached_property
     def row_counts(self) -> Integers:
@@ -154,7 +132,9 @@ class Grouping:
     def _cell_sizes(self) -> FloatArray:
         return np.bincount(self.cells.codes, minlength=len(self.cells.periods)).astype(np.float64)
 
-    def _build_cells(self, row_periods: Integers, row_lag_counts: Integers) -> Cells:
+    @cached_property
+    def cells(self) -> Cells:
+        row_periods, row_lag_counts = self.panel.period_codes, self.panel.lag_counts
         period_count = int(row_periods.max(initial=0)) + 1
         periods: Integers
         if self.segment_count == 1:

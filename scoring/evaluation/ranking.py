@@ -10,7 +10,7 @@ from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.evaluation.comparison import (
     MIN_COMPARISON_BREACH_COUNT,
     compute_confidence_set_p,
-    limit_degrees,
+    count_degrees,
     sum_batches,
 )
 from btpinball.scoring.evaluation.evaluator import Evaluator, ModelScores
@@ -90,12 +90,12 @@ def _test_models(
     if models[best] in table.missing_horizons or not is_tested.any():
         return p_values
     is_tested[best] = True
-    correlation, batches = evaluator.correlations[models[best]], []
+    batches = []
     for index in np.flatnonzero(is_tested):
-        cell_sums = grouping.comparison_cells.sum_rows(losses[index])
-        totals, batch_counts, degrees = sum_batches(grouping, cell_sums, correlation)
+        cell_sums = grouping.cells.sum_rows(losses[index])
+        totals, batch_counts = sum_batches(grouping, cell_sums)
         batches.append(totals[0, : int(batch_counts[0])])
-    degrees = limit_degrees(degrees, breach_counts[is_tested].max())
+    degrees = count_degrees(batch_counts, breach_counts[is_tested].max())
     if degrees[0] >= 1:
         p_values[is_tested] = compute_confidence_set_p(np.array(batches), degrees)
     return p_values

@@ -109,7 +109,7 @@ def sum_forecast_rows(
     links: Codes,
     segment_codes: Codes,
     codes: Codes,
-    comparison_codes: Codes,
+    cell_codes: Codes,
     transitions: NDArray[np.int32],
     sums: FloatArray,
     differences: FloatArray,
@@ -122,7 +122,7 @@ def sum_forecast_rows(
 
     transitions: a count by segment, the linked row's history, and whether the row is a breach.
     sums: by code, the counts of other rows, of breaches and of ties, the loss, and the baseline's.
-    differences: by comparison code, the count of rows with a baseline, and the loss minus its loss.
+    differences: by cell, the count of rows with a baseline, and the loss minus its loss.
     row_losses: by row, the loss, NaN included.
     """
     histories = np.empty(len(actual) + 1, np.uint8)  # offset by one, for a link of -1
@@ -154,8 +154,8 @@ def sum_forecast_rows(
                 baseline_loss /= divisors[row]
             if not np.isnan(baseline_loss):
                 sums[uint64(start + 4)] += baseline_loss
-                differences[uint64(2 * comparison_codes[row])] += 1
-                differences[uint64(2 * comparison_codes[row] + 1)] += loss - baseline_loss
+                differences[uint64(2 * cell_codes[row])] += 1
+                differences[uint64(2 * cell_codes[row] + 1)] += loss - baseline_loss
 
 
 @compile_kernel

@@ -161,7 +161,7 @@ def test_few_cutoffs_of_many_series_get_verdicts():
         {"on target"},
         {"needlessly padded"},
     ]
-    assert result.ranking["tied_with_best"].tolist() == [True, True, False, False]
+    assert result.ranking["standing"].tolist() == ["best", "untested", "untested", "untested"]
 
 
 def test_the_steps_after_one_cutoff_of_one_series_are_dependent():

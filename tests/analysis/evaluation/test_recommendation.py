@@ -37,10 +37,11 @@ def test_one_large_series_does_not_decide_the_ranking(cutoff_count):
     table["y"] = sizes * np.random.default_rng(0).standard_normal(len(table))
     add_models(table, usual=(sizes * is_large, sizes), large=(sizes * ~is_large, sizes))
     result = evaluate_forecasts(table)
-    assert result.recommended == "usual"
+    assert result.ranking.index[0] == "usual"
+    assert result.recommended == ("usual" if cutoff_count > 1 else None)
     assert result.ranking["win_share"].to_dict() == {"usual": 0.95, "large": 0.05}
     assert "wins 95% of the series" in result.summary[1]
-    assert ("on these dates" in result.summary[1]) == (cutoff_count == 1)
+    assert ("4 or more cutoffs" in result.summary[1]) == (cutoff_count == 1)
     unscaled = evaluate_forecasts(table, scale=False)
     assert unscaled.ranking.index[0] == "large"
     pd.testing.assert_frame_equal(unscaled.scores, result.scores)

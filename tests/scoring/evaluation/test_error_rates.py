@@ -148,7 +148,8 @@ def test_power(name):
 def test_power_with_few_cutoffs(cutoff_count, correlation, scale):
     simulation = Simulation(create_windows(200, cutoff_count, correlation=correlation))
     rates = simulation.measure_rejection_rates(POWER_TRIAL_COUNT, scale)
-    assert rates.drop(["cluster_p", "christoffersen_p"]).min() >= MIN_POWER, rates
+    assert rates.drop(["cluster_p", "christoffersen_p", "dm_p"]).min() >= MIN_POWER, rates
+    assert rates["dm_p"] >= MIN_POWER if cutoff_count >= 4 else rates["dm_p"] == 0
 
 
 def test_power_with_one_step_of_many_series():
@@ -213,7 +214,7 @@ def test_any_bad_verdict_over_nine_quantiles_segments_and_periods(design):
 
 
 @pytest.mark.parametrize(
-    "design", [Design(1, 400), create_windows(150, 2, correlation=0.02), create_windows(20, 8, 4)]
+    "design", [Design(1, 400), create_windows(100, 4, correlation=0.02), create_windows(20, 8, 4)]
 )
 def test_equal_models_are_seldom_told_from_the_best(design):
     simulation, standings = Simulation(design), []
