@@ -28,6 +28,9 @@ BROWSER_FLAGS = [
     "--disable-sync",
 ]
 IS_DRAWN = "() => !window.Bokeh || Bokeh.documents[0]?.is_idle && (!timelineElement || !!timeline)"
+WAIT_FOR_TWO_FRAMES = (
+    "() => new Promise((x) => requestAnimationFrame(() => requestAnimationFrame(x)))"
+)
 GET_PANELS = """() => Bokeh.documents[0].roots().filter((x) => x.x_range.bounds).map((plot) => {
     const axis = Bokeh.index.get_one(plot.below[0]);
     const labels = axis.compute_labels(axis.tick_coords.major[0]).items.map((item) => item.text);
@@ -70,6 +73,12 @@ def open_report(page, tmp_path):
     return open_report
 
 
+def scroll_into_view(locator):
+    """Return after the scroll event, which hides the tooltip, and after Bokeh's next paint."""
+    locator.scroll_into_view_if_needed()
+    locator.evaluate(WAIT_FOR_TWO_FRAMES)
+
+
 def hover_figure(page, selector):
     figure = page.locator(selector).first
     figure.scroll_into_view_if_needed()
@@ -81,8 +90,7 @@ def hover_figure(page, selector):
 
 def hover_point(page, panel_index, x, y):
     """Hover at a bar's position `x` and a value `y`, and return the tooltip's time."""
-    page.locator(".timeline figure").nth(panel_index).scroll_into_view_if_needed()
-    page.wait_for_timeout(300)
+    scroll_into_view(page.locator(".timeline figure").nth(panel_index))
     panel = page.evaluate(GET_PANELS)[panel_index]
     (x0, x1), (y0, y1), (left, top, width, height) = panel["x"], panel["y"], panel["frame"]
     page.mouse.move(left + width * (x - x0) / (x1 - x0), top + height * (y1 - y) / (y1 - y0))
@@ -168,8 +176,7 @@ def test_a_dot_is_drawn_at_its_value_and_hover_names_it(page, open_report, get_r
     box = plot.locator(".track .swatch").first.bounding_box()
     drawn_value = np.polyval(np.polyfit(positions, values, 1), box["x"] + box["width"] / 2)
     assert drawn_value == pytest.approx(scores["coverage"] - 0.05, abs=1e-3)
-    plot.scroll_into_view_if_needed()
-    page.wait_for_timeout(300)
+    scroll_into_view(plot)
     plot.locator(".track").first.hover()
     expect(page.locator("#tooltip")).to_contain_text(f"{markup}: {scores['coverage'] - 0.05:.1%}")
 
