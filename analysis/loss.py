@@ -9,6 +9,7 @@ from typing import Unpack, cast
 import numpy as np
 import pandas as pd
 
+from btpinball.analysis.warning_collection import attach_warnings
 from btpinball.core.columns import (
     PRICE_COLUMNS,
     find_numeric_column,
@@ -16,7 +17,7 @@ from btpinball.core.columns import (
     get_role,
     match_name,
 )
-from btpinball.core.errors import DataError, Parameter, ParameterError
+from btpinball.core.errors import DataError, Message, Parameter, ParameterError
 from btpinball.core.times import DateLike, locate_date_range
 from btpinball.core.validation import check_count, check_flag, check_fraction
 from btpinball.data.gaps import warn_of_split_gaps
@@ -32,8 +33,8 @@ from btpinball.scoring.rank import (
     RANK_GUIDES,
     rolling_rank,
 )
+from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 
-SIGNIFICANCE_LEVEL = 0.05
 MIN_HISTORY = 10
 
 
@@ -71,6 +72,8 @@ class LossAnalysis:
         from the other ranges, and `is_current` marks the last bar's range. Given a high and a low,
         the same columns with the prefix `atr_` describe the rank of ATR over the close. It has no
         rows unless `actual` is a positive price.
+    warnings : tuple of Message
+        The warnings that the call issued, which a chart or a page shows.
 
     `band`, `bar_losses`, `contributions` and `outcomes` belong to the first quantile.
     """
@@ -90,6 +93,7 @@ class LossAnalysis:
     latest: pd.DataFrame
     contributions: pd.DataFrame
     outcomes: pd.DataFrame
+    warnings: tuple[Message, ...] = ()
 
     @property
     def summary(self) -> list[str]:
@@ -97,6 +101,7 @@ class LossAnalysis:
         return [*_describe_latest(self), *_describe_outcomes(self.outcomes, self.length)]
 
 
+@attach_warnings
 def analyze_loss(
     prices: PriceSource,
     *,

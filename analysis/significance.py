@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from math import isnan, sqrt
 
 from btpinball.analysis.metrics import Account, Metrics
-from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.sharpe import SharpeEstimate
+from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 
 CONTROL_LABEL = "without the loss"
 BENCHMARK_LABEL = "benchmark"

@@ -29,8 +29,8 @@ from btpinball.analysis.simulation import Progress, Setup, Simulator
 from btpinball.analysis.warning_collection import WarningCollector
 from btpinball.core.times import DateLike
 from btpinball.data.prices import Prices, ReadOptions, check_read_options
-from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.sharpe import SelectionTest
+from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 
 # How a sentence names an objective, where that is not its column's name with spaces.
 OBJECTIVE_NAMES = {

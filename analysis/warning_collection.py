@@ -1,6 +1,8 @@
-"""The warnings of a runner's call, collected so that its result can carry them."""
+"""The warnings of a call, collected so that its result can carry them."""
 
 import warnings
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 from btpinball.core.errors import BtpinballWarning, issue_warning
@@ -32,3 +34,17 @@ class WarningCollector:
         elif str(message) not in self._texts:
             self._texts.add(str(message))
             self._collected.append(message)
+
+
+def attach_warnings[**P, Result](function: Callable[P, Result]) -> Callable[P, Result]:
+    """Make `function` store the warnings that it issues in its result's `warnings`."""
+
+    @wraps(function)
+    def call_function(*args: P.args, **kwargs: P.kwargs) -> Result:
+        with WarningCollector(reissue=True) as issued:
+            result = function(*args, **kwargs)
+        # The result may be a frozen dataclass.
+        object.__setattr__(result, "warnings", tuple(warning.message for warning in issued))
+        return result
+
+    return call_function

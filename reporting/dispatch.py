@@ -9,7 +9,7 @@ lazy import backtrader as bt
 
 from btpinball.core.errors import Message, Parameter
 from btpinball.core.times import DateLike
-from btpinball.reporting.model import Finding, Report
+from btpinball.reporting.model import Report, build_notes
 lazy from btpinball.analysis.evaluation import EvaluationResult
 lazy from btpinball.analysis.loss import LossAnalysis
 lazy from btpinball.analysis.results import BacktestResult, WalkForwardResult
@@ -52,7 +52,7 @@ def build_report(
         report,
         settings=report.settings if source in report.title else [source, *report.settings],
         findings=[finding for finding in report.findings if str(finding.text) not in caught_texts],
-        warnings=[Finding(message, "caution", "Note") for message in warnings],
+        warnings=build_notes(warnings),
         start=start,
         end=end,
         format_parameter=format_parameter,

@@ -1,6 +1,6 @@
 """The layout of a result, as plain data. The terminal, the figure and the page all render it."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Literal, cast
 
@@ -186,6 +186,10 @@ class Finding:
     text: str | Message
     status: Status = "neutral"
     subject: str = ""
+
+
+def build_notes(warnings: Iterable[str | Message]) -> list[Finding]:
+    return [Finding(warning, "caution", "Note") for warning in warnings]
 
 
 type Graphic = Timeline | DotPlot | HeatMap

@@ -24,6 +24,7 @@ from btpinball.analysis.evaluation.loading import build_frame_panel, find_actual
 from btpinball.analysis.evaluation.outcomes import load_outcomes
 from btpinball.analysis.evaluation.result import EvaluationResult
 from btpinball.analysis.evaluation.segments import compute_segment_labels
+from btpinball.analysis.warning_collection import attach_warnings
 from btpinball.core.arrays import SeriesLike
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.times import DateLike, locate_date_range
@@ -32,6 +33,7 @@ from btpinball.data.prices import ReadOptions, check_read_options, is_path
 from btpinball.scoring.evaluation.table import ForecastTable
 
 
+@attach_warnings
 def evaluate_forecasts(
     table: str | os.PathLike[str] | SeriesLike,
     *,

@@ -61,7 +61,11 @@ class EvaluationResult:
     next_bar : dict
         The built-in forecast of the bar `horizon` after the last, by (model, quantile), if it
         was scored on one series.
+    warnings : tuple of Message
+        The warnings that the call issued, which a chart or a page shows.
     """
+
+    warnings: tuple[Message, ...] = ()
 
     def __init__(self, table: ForecastTable, name: str, actual: str, note: Message | None) -> None:
         self._table, self.name, self.actual, self._note = table, name, actual, note

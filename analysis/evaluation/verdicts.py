@@ -12,7 +12,7 @@ import pandas as pd
 from btpinball.analysis.evaluation.loading import format_segment
 from btpinball.analysis.evaluation.segments import is_ordered
 from btpinball.core.errors import Message
-from btpinball.scoring.evaluation.calibration import MIN_BREACH_COUNT, SIGNIFICANCE_LEVEL
+from btpinball.scoring.evaluation.calibration import MIN_BREACH_COUNT
 from btpinball.scoring.evaluation.evaluator import (
     NEEDS_HORIZON,
     ON_TARGET,
@@ -21,6 +21,7 @@ from btpinball.scoring.evaluation.evaluator import (
     UNTESTABLE,
 )
 from btpinball.scoring.evaluation.ranking import BEST, TIED, UNTESTED, WORSE
+from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 
 type Severity = Literal["good", "neutral", "caution", "bad"]
 type Row = Mapping[Hashable, Any]

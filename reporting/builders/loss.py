@@ -16,7 +16,16 @@ from btpinball.reporting.formatting import (
     format_p_values,
     format_percents,
 )
-from btpinball.reporting.model import Block, Curve, Finding, Report, Section, Table, Timeline
+from btpinball.reporting.model import (
+    Block,
+    Curve,
+    Finding,
+    Report,
+    Section,
+    Table,
+    Timeline,
+    build_notes,
+)
 from btpinball.reporting.palette import BLUE, DARK_GRAY, GREEN, PURPLE, SKY_BLUE, VERMILION
 
 LOSS_COLORS = (BLUE, PURPLE, GREEN, VERMILION, SKY_BLUE, DARK_GRAY)  # The shading is orange.
@@ -33,7 +42,7 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
     return Report(
         f"{analysis.name or 'Quantile loss'}: {predicted} as a forecast of {actual}",
         [describe_period(analysis.bars.index)],
-        [Finding(sentence) for sentence in analysis.summary],
+        [*map(Finding, analysis.summary), *build_notes(analysis.warnings)],
         [
             Section(
                 "",

@@ -31,7 +31,7 @@ from btpinball.reporting.formatting import (
     format_time,
     join_names,
 )
-from btpinball.reporting.model import Block, Finding, Report, Section, Table
+from btpinball.reporting.model import Block, Finding, Report, Section, Table, build_notes
 
 MAX_BRIEF_FINDING_COUNT = 4  # With more forecasts, only a page has the sentences on each.
 BRIEF_ROW_COUNT = 8
@@ -54,6 +54,7 @@ def build_score_report(result: EvaluationResult) -> Report:
             *_build_diagnostic_findings(result),
             *(Finding(finding.message, finding.severity) for finding in result.findings),
             *_build_next_bar_findings(result),
+            *build_notes(result.warnings),
         ],
         [
             _build_ranking_section(result),

@@ -9,7 +9,7 @@ from btpinball.core.errors import Message
 from btpinball.data.prices import DEFAULT_SYMBOL
 from btpinball.reporting.builders.tables import ColumnFormat, ColumnFormats
 from btpinball.reporting.formatting import format_numbers, format_p_values
-from btpinball.reporting.model import Finding
+from btpinball.reporting.model import Finding, build_notes
 
 MAX_NAMED_SYMBOLS = 5
 STATUS_COLUMN = "run status"  # The space keeps it distinct from any parameter's name.
@@ -70,4 +70,4 @@ def describe_run(strategy_name: str, symbols: Sequence[str]) -> str:
 
 
 def build_findings(summary: str, warnings: Iterable[str | Message]) -> list[Finding]:
-    return [*map(Finding, summary.splitlines()), *(Finding(x, "caution", "Note") for x in warnings)]
+    return [*map(Finding, summary.splitlines()), *build_notes(warnings)]

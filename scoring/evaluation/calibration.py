@@ -14,9 +14,9 @@ lazy from scipy.special import betainc, gammainc, ndtr, ndtri, stdtr, xlogy
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.evaluation.dependence import MIN_MEASURED_BLOCK_COUNT, Dependence
 from btpinball.scoring.evaluation.panel import Mask
+from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 lazy from btpinball.scoring.kernels.evaluation import HISTORY_COUNT
 
-SIGNIFICANCE_LEVEL = 0.05
 # With fewer independent breaches, expected or observed, a test gives no p-value.
 MIN_BREACH_COUNT = 5
 # Kupiec's approximation exceeds its error rate with fewer rows or, if they are dependent, with

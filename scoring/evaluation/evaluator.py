@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.evaluation.calibration import (
-    SIGNIFICANCE_LEVEL,
     CoverageTest,
     compute_christoffersen_p,
     compute_cluster_p,
@@ -37,6 +36,7 @@ from btpinball.scoring.evaluation.table import (
     get_sources,
     normalize_quantile,
 )
+from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 lazy from btpinball.scoring.kernels.evaluation import HISTORY_COUNT, sum_forecast_rows
 

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from btpinball.core.arrays import FloatArray
-from btpinball.scoring.evaluation.calibration import SIGNIFICANCE_LEVEL
 from btpinball.scoring.evaluation.comparison import (
     MIN_COMPARISON_BREACH_COUNT,
     compute_confidence_set_p,
@@ -14,6 +13,7 @@ from btpinball.scoring.evaluation.comparison import (
     sum_batches,
 )
 from btpinball.scoring.evaluation.evaluator import Evaluator, ModelScores
+from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 
 BEST, TIED, WORSE, UNTESTED = "best", "tied", "worse", "untested"
 

@@ -242,7 +242,9 @@ def test_with_no_forecast_the_built_in_one_is_scored(run_command, run_failing_co
         scorecard(bars.close[:-1], band[:-1]).loss.tolist()
     )
     assert [x["next_bar"] for x in entry] == band.iloc[-1].tolist()
-    expected = f"after 2013-02-28 is forecast to be below {band.iloc[-1, 0]:.2f} with probability 5%"
+    expected = (
+        f"after 2013-02-28 is forecast to be below {band.iloc[-1, 0]:.2f} with probability 5%"
+    )
     assert expected in run_command("score early.csv").out
     bars[:21].to_csv("short.csv")
     assert "at least 22 bars" in run_failing_command("score short.csv")

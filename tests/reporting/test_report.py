@@ -6,7 +6,14 @@ from pathlib import Path
 
 import pytest
 
-from btpinball import CalmTrend, analyze_loss, run_backtest, write_report
+from btpinball import (
+    CalmTrend,
+    DataWarning,
+    analyze_loss,
+    evaluate_forecasts,
+    run_backtest,
+    write_report,
+)
 from btpinball.core.errors import OutputError
 from support import generate_bars
 
@@ -78,3 +85,14 @@ def test_each_format_imports_only_its_own_library(tmp_path, call, expected):
     command = [sys.executable, "-c", script]
     process = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
     assert process.stdout.strip() == expected
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("function", [analyze_loss, evaluate_forecasts])
+def test_a_page_has_the_warnings_of_the_call(function, tmp_path):
+    bars = generate_bars(300)
+    bars.iloc[:150, :4] *= 2
+    with pytest.warns(DataWarning, match="2-for-1"):
+        result = function(bars)
+    write_report(result, tmp_path / "page.html")
+    assert "2-for-1" in (tmp_path / "page.html").read_text()
