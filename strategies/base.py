@@ -23,7 +23,12 @@ from btpinball.engine.feed.sources import list_symbol_feeds
 from btpinball.engine.ledger import REJECTION_REASONS, ZERO_SIZE_REASON
 from btpinball.indicators.quantile_loss import QuantileLoss
 from btpinball.strategies.indicators import mask_zeros
-from btpinball.strategies.sizing import FRACTIONAL_HINT, compute_max_position, round_size
+from btpinball.strategies.sizing import (
+    FRACTIONAL_HINT,
+    compute_max_position,
+    compute_unit_cost,
+    round_size,
+)
 
 
 class SampleStrategy(MonitoredStrategy):
@@ -112,6 +117,10 @@ class SampleStrategy(MonitoredStrategy):
             self._open_position(side, feed, check_fraction("weight", weight))
 
     def _open_position(self, side: int, feed: Feed, weight: float) -> None:
+        cash = self.broker.getcash()
+        is_reported = cash == self._zero_size_cash and not self.broker.getposition(feed).size
+        if is_reported and not self.p.fractional and cash < compute_unit_cost(self.broker, feed):
+            return  # The size is still zero, and computing it would value the account on every bar.
         if not self._can_order(feed) or isnan(self.broker.getvalue()):
             return
         max_size = compute_max_position(self.broker, feed, weight)
@@ -120,7 +129,8 @@ class SampleStrategy(MonitoredStrategy):
             self.record_zero_size(
                 feed, ZERO_SIZE_REASON if max_size else REJECTION_REASONS[bt.Order.Margin]
             )
-        self.trade_to(side * size, feed)
+        if size or self.broker.getposition(feed).size:
+            self._last_orders[feed] = self.order_target_size(feed, side * size)
 
     def trade_to(self, size: float, data: Feed = None) -> None:
         """Order the difference between the position and `size`, unless an order is still open.
