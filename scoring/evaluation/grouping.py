@@ -136,6 +136,7 @@ class Grouping:
     def cells(self) -> Cells:
         row_periods, row_lag_counts = self.panel.period_codes, self.panel.lag_counts
         period_count = int(row_periods.max(initial=0)) + 1
+        codes: Integers
         periods: Integers
         if self.segment_count == 1:
             codes, periods = row_periods, np.arange(period_count, dtype=np.int32)
