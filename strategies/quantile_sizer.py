@@ -16,11 +16,11 @@ from btpinball.engine.adapter.inputs import get_feed
 from btpinball.engine.adapter.introspection import get_parameter_names
 from btpinball.engine.execution import get_pending_size, is_tradable
 from btpinball.engine.feed.aliases import Feed, Indicator, Line
+from btpinball.engine.feed.targets import get_open_orders
 from btpinball.indicators.forecast_study import get_forecast_metadata
 from btpinball.strategies.sizing import (
     FRACTIONAL_HINT,
     compute_max_position,
-    get_open_orders,
     round_size,
 )
 

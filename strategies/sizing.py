@@ -3,16 +3,12 @@
 from math import floor, isfinite
 
 from btpinball.core.errors import Parameter
-from btpinball.engine.feed.aliases import Broker, Feed, Order
+from btpinball.engine.feed.aliases import Broker, Feed
+from btpinball.engine.feed.targets import get_open_orders
 
 # Orders are sized at the close and filled at the next open. The remainder covers a price gap.
 MAX_INVESTED_FRACTION = 0.95
 FRACTIONAL_HINT = t": pass {Parameter('fractional', True)} to trade fractions of a unit"
-
-
-def get_open_orders(broker: Broker) -> list[Order]:
-    """Return the orders that neither the cash nor the positions reflect yet."""
-    return [*getattr(broker, "submitted", ()), *getattr(broker, "pending", ())]
 
 
 def compute_unit_cost(broker: Broker, feed: Feed) -> float:

@@ -13,11 +13,14 @@ from btpinball.engine.feed.order_guard import get_strategy_day
 SIZE_TOLERANCE = 1e-9
 
 
+def get_open_orders(broker: Broker) -> list[Order]:
+    """Return the orders that neither the cash nor the positions reflect yet."""
+    return [*getattr(broker, "submitted", ()), *getattr(broker, "pending", ())]
+
+
 def get_pending_size(broker: Broker, feed: Feed) -> float:
     """Return the signed size that the open market orders on `feed` have yet to fill."""
-    return sum_market_sizes(
-        (*getattr(broker, "submitted", ()), *getattr(broker, "pending", ())), feed
-    )
+    return sum_market_sizes(get_open_orders(broker), feed)
 
 
 def sum_market_sizes(orders: Iterable[Order], feed: Feed) -> float:
