@@ -26,6 +26,8 @@ CACHED_FUNCTION_TYPE = type(lru_cache(len))
 
 
 def _is_installed(module_name: str) -> bool:
+    if module_name == "__main__":  # An installed program can run the user's code under this name.
+        return False
     path = Path(getattr(sys.modules.get(module_name), "__file__", None) or "")
     is_library = module_name.partition(".")[0] in LIBRARY_NAMES
     return is_library or not INSTALLATION_DIRECTORIES.isdisjoint(path.parts)
