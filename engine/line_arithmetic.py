@@ -29,7 +29,7 @@ def compute_indicators(strategy: Strategy) -> None:
         for line in indicator.lines:
             if type(line).forward is bt.LineBuffer.forward and line.mode == line.UnBounded:
                 overrides[id(line), "forward"] = line, _extend_line
-        if compute_range := RANGE_FUNCTIONS.get(type(indicator)):
+        if compute_range := RANGE_FUNCTIONS.get(type(indicator).once):
             overrides[id(indicator), "once"] = indicator, compute_range
     for (_, name), (line, function) in overrides.items():
         setattr(line, name, partial(function, line))
@@ -77,4 +77,4 @@ def _operate_range(line: Line, start: int, end: int) -> None:
     LinesOperation.once(line, start, end)
 
 
-RANGE_FUNCTIONS = {_LineDelay: _delay_range, LinesOperation: _operate_range}
+RANGE_FUNCTIONS = {_LineDelay.once: _delay_range, LinesOperation.once: _operate_range}

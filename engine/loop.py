@@ -123,7 +123,9 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     compute_indicators(strategy)
     strategy.reset()
     feeds, cerebro.broker.can_idle = cerebro.datas, True
-    cerebro.broker.coordinator = _find_coordinator(cerebro)
+    cerebro.broker.coordinator = coordinator = _find_coordinator(cerebro)
+    if coordinator is not None:
+        coordinator.begin_run()
     groups, other_indicators = _group_lines(strategy)
     for series in chain(feeds, strategy.getindicators_lines()):
         _bind_lines(series)

@@ -192,8 +192,8 @@ class Study(bt.Indicator, metaclass=StudyType):
         return self.line.lencount  # type: ignore[no-any-return]
 
     def __getitem__(self, ago: int) -> float:
-        line = self.line
-        return line.array[line._idx + ago]  # type: ignore[no-any-return]
+        index = (line := self.line)._idx + ago
+        return line.array[index] if index >= 0 else nan
 
     def _plotlabel(self) -> list[str]:
         return _format_parameters(self)

@@ -1,16 +1,15 @@
 """What depends on all the feeds of a cerebro, and is set up once for each run."""
 
 import datetime as dt
-from array import array
 from collections.abc import Sequence
 from functools import partial
-from math import nan
 
 import backtrader as bt
 
 from btpinball.core.errors import ParameterError
-from btpinball.engine.feed.aliases import Feed, Indicator, Line, Strategy
+from btpinball.engine.feed.aliases import Feed, Indicator, Strategy
 from btpinball.engine.feed.base import CorrectedFeed, FeedClone, create_exactbars_error
+from btpinball.engine.feed.indicator_guard import IndicatorGuard
 from btpinball.engine.feed.listings import Listings
 from btpinball.engine.feed.order_guard import OrderGuard
 from btpinball.engine.feed.schedule import create_label_schedule, schedule_feeds
@@ -20,11 +19,8 @@ from btpinball.engine.feed.sources import (
     get_symbol,
     iterate_indicators,
 )
-from btpinball.engine.feed.targets import TargetOrders
+from btpinball.engine.feed.targets import install_target_orders
 from btpinball.engine.feed.timing import TimeframeCheck, describe_feed, is_price_feed, is_resampled
-
-# The least number of bars by which an indicator can be read before its first bar.
-MIN_PADDING_COUNT = 1_000
 
 
 class Coordinator:
@@ -33,6 +29,7 @@ class Coordinator:
     Attributes
     ----------
     listings : handles symbols before their first bar and after their last.
+    indicator_guard : keeps the strategies from reading an indicator's later values.
     timeframe_checks : one for each stock feed that is daily only by default.
     """
 
@@ -74,7 +71,7 @@ class Coordinator:
         self._has_backtest_broker = isinstance(cerebro.broker, bt.brokers.BackBroker)
         self.listings = Listings(cerebro, self._price_feeds)
         self._guard = OrderGuard(cerebro.broker, feeds)
-        self._padded_lines: list[Line] = []
+        self.indicator_guard = IndicatorGuard()
         self._is_prepared = self._has_started = False
 
     def prepare_strategies(self) -> None:
@@ -84,38 +81,29 @@ class Coordinator:
         self._is_prepared = True
         for strategy in self._cerebro.runningstrats:
             if self._has_backtest_broker:
-                TargetOrders(strategy).install()
+                install_target_orders(strategy)
             for indicator in strategy.getindicators():
                 _align_indicator(indicator, self._cerebro)
             strategy._periodset()
+            self.indicator_guard.guard_lines(strategy)
             if len(strategy.datas) > 1:
                 strategy.nextstart = partial(_call_nextstart_once, strategy)
+
+    def begin_run(self) -> None:
+        """Adapt the timers and, once `runonce` has computed them, the indicators."""
+        self._has_started = True
+        for timer in [] if self._has_intraday else self._cerebro._pretimers:
+            _SessionEndTimer.convert_timer(timer, self._price_feeds[0])
+        if self._cerebro._dorunonce and self._cerebro._dopreload:
+            for strategy in self._cerebro.runningstrats:
+                self.indicator_guard.advance_children(strategy)
 
     def begin_step(self) -> None:
         """Have the broker call `activate` once the feeds have advanced, before it fills orders."""
         if not self._has_started:
-            self._has_started = True
-            for timer in [] if self._has_intraday else self._cerebro._pretimers:
-                _SessionEndTimer.convert_timer(timer, self._price_feeds[0])
-            self._pad_indicators()
+            self.begin_run()
         if self._has_backtest_broker:
             self._cerebro.broker._toactivate.append(self)
-
-    def _pad_indicators(self) -> None:
-        """Append NaN to the indicators, where a negative index would read the run's last values."""
-        for strategy in self._cerebro.runningstrats:
-            for line in (x for indicator in strategy.getindicators() for x in indicator.lines):
-                if line.mode == line.UnBounded and not line.extension:
-                    line.extension = max(line.buflen(), MIN_PADDING_COUNT)
-                    line.array.extend(array("d", [nan]) * line.extension)
-                    self._padded_lines.append(line)
-
-    def remove_padding(self) -> None:
-        """Restore the indicators' lengths, at the end of a run."""
-        while self._padded_lines:
-            line = self._padded_lines.pop()
-            del line.array[line.buflen() :]
-            line.extension = 0
 
     def activate(self) -> None:
         for check in self.timeframe_checks:

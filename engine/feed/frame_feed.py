@@ -189,15 +189,17 @@ class PriceFeed(CorrectedFeed):
                 return False
         return has_bar
 
-    def stop(self) -> None:
-        if self.coordinator is not None:
-            self.coordinator.remove_padding()
-
     def _stage2(self) -> None:
         """Receive the call that a strategy makes as it starts."""
         super()._stage2()
         if self.coordinator is not None:
             self.coordinator.prepare_strategies()
+
+    def _stage1(self) -> None:
+        """Receive the call that a strategy makes as it stops. A worker does not call `stop`."""
+        super()._stage1()
+        if self.coordinator is not None:
+            self.coordinator.indicator_guard.restore()
 
     # cerebro calls one of the next two methods once before each step.
 

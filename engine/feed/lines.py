@@ -9,7 +9,7 @@ from btpinball.data.adjustment import create_undeclared_error
 from btpinball.engine.feed.aliases import Line
 
 
-class PriceLine(bt.LineBuffer):
+class GuardedLine(bt.LineBuffer):
     """Reads NaN before its first bar, where backtrader's negative index gives the last bars."""
 
     def __getitem__(self, ago: int) -> float:
@@ -41,12 +41,12 @@ class FeedLines(bt.DataBase.lines):
 
     def __init__(self) -> None:
         self._names: tuple[str, ...] = self._getlines()
-        self.lines = [PriceLine() for _ in self._names]  # The base class sets nothing else.
+        self.lines = [GuardedLine() for _ in self._names]  # The base class sets nothing else.
         self.undeclared_columns: dict[str, str] = {}
 
     def add_line(self, name: str) -> None:
         self._names += (name,)
-        self.lines.append(PriceLine())
+        self.lines.append(GuardedLine())
         setattr(self, name, self.lines[-1])
 
     def hide_added_lines(self) -> None:

@@ -1,6 +1,7 @@
 """Target orders that count the market orders which have not filled yet."""
 
 from collections.abc import Iterable
+from functools import partial
 from math import copysign, inf, isclose
 
 import backtrader as bt
@@ -8,6 +9,7 @@ import backtrader as bt
 from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.feed.aliases import Broker, Feed, Order, ParameterValue, Strategy
 from btpinball.engine.feed.order_guard import get_strategy_day
+from btpinball.engine.feed.subclassing import combine_classes
 
 # Sizes that differ by less than this share are equal but for rounding.
 SIZE_TOLERANCE = 1e-9
@@ -54,35 +56,25 @@ def record_zero_size(strategy: Strategy, feed: Feed) -> None:
         broker.zero_size_orders.append((feed.datetime[0], feed))
 
 
-class TargetOrders:
-    """The methods that replace those of one strategy instance, unless its class overrides them.
+class TargetOrders(bt.Strategy):
+    """The methods that `install_target_orders` gives a strategy in place of backtrader's.
 
     backtrader compares a target with the position alone. While a symbol has no new bar, a
     strategy that repeats its target would order the whole difference on every step.
     """
 
-    def __init__(self, strategy: Strategy) -> None:
-        self._strategy = strategy
-        self._is_runner = hasattr(strategy.broker, "zero_size_orders")
-
-    def install(self) -> None:
-        for name in ("order_target_size", "order_target_value", "close"):
-            method = getattr(self._strategy, name)
-            if getattr(method, "__func__", None) is getattr(bt.Strategy, name):
-                setattr(self._strategy, name, getattr(self, name))
+    aliased = True  # This keeps the class out of backtrader's registry of strategies.
 
     def order_target_size(
         self, data: Feed = None, target: float = 0, **options: ParameterValue
     ) -> Order:
-        feed, size, pending_size = self._get_sizes(data)
+        feed, size, pending_size = _get_sizes(self, data)
         if isclose(
             target, size + pending_size, abs_tol=SIZE_TOLERANCE * abs(pending_size), rel_tol=0
         ):
             return None
-        order = bt.Strategy.order_target_size(
-            self._strategy, feed, target - pending_size, **options
-        )
-        return self._mark_order(order, size + pending_size)
+        order = bt.Strategy.order_target_size(self, feed, target - pending_size, **options)
+        return _mark_order(self.broker, order, size + pending_size)
 
     def order_target_value(
         self,
@@ -92,52 +84,80 @@ class TargetOrders:
         **options: ParameterValue,
     ) -> Order:
         if not target:
-            return self.order_target_size(data, 0, price=price, **options)
-        strategy, (feed, size, pending_size) = self._strategy, self._get_sizes(data)
-        latest_price, size = get_latest_price(strategy, feed), size + pending_size
+            return TargetOrders.order_target_size(self, data, 0, price=price, **options)
+        feed, size, pending_size = _get_sizes(self, data)
+        latest_price, size = get_latest_price(self, feed), size + pending_size
         if not (is_tradable(feed) and is_valid_price(latest_price)):
             return None
-        scheme = strategy.broker.getcommissioninfo(feed)
+        scheme = self.broker.getcommissioninfo(feed)
         price = latest_price if price is None else price
         # backtrader values a short future as positive, and so moves it away from the target.
         change = target - size * scheme.getvaluesize(1, latest_price)
         if not abs(change) > 0:  # The target is met, or is NaN.
             return None
         units = scheme.getsize(price, abs(change))
-        if self._is_runner and type(scheme).getsize is bt.CommInfoBase.getsize:
+        if _reduces_orders(self.broker) and type(scheme).getsize is bt.CommInfoBase.getsize:
             # `getsize` multiplies by the leverage, and the position's value does not divide by it.
             units = int(abs(change) // scheme.getvaluesize(1, price))
         if not (units or size):
-            record_zero_size(strategy, feed)
-        place_order = strategy.buy if change > 0 else strategy.sell
-        return self._mark_order(place_order(data=feed, size=units, price=price, **options), size)
+            record_zero_size(self, feed)
+        place_order = self.buy if change > 0 else self.sell
+        order = place_order(data=feed, size=units, price=price, **options)
+        return _mark_order(self.broker, order, size)
 
     def close(
         self, data: Feed = None, size: float | None = None, **options: ParameterValue
     ) -> Order:
         """With no size, leave out what market orders from earlier steps are already closing."""
-        strategy = self._strategy
         if size is not None:
-            return bt.Strategy.close(strategy, data, size, **options)
-        if strategy.broker.pending:
-            data, held_size, _ = self._get_sizes(data)
-            if (pending_size := sum_market_sizes(strategy.broker.pending, data)) * held_size < 0:
+            return bt.Strategy.close(self, data, size, **options)
+        if self.broker.pending:
+            data, held_size, _ = _get_sizes(self, data)
+            if (pending_size := sum_market_sizes(self.broker.pending, data)) * held_size < 0:
                 size = max(abs(held_size) - abs(pending_size), 0)
-        order = bt.Strategy.close(strategy, data, size, **options)
-        if order is not None and self._is_runner:
+        order = bt.Strategy.close(self, data, size, **options)
+        if order is not None and _reduces_orders(self.broker):
             # It is never rejected for cash. With no bound on the position, it keeps stock's size.
             order.info["target_position"] = copysign(inf, order.size)
         return order
 
-    def _get_sizes(self, data: Feed | str) -> tuple[Feed, float, float]:
-        """Return the feed that `data` stands for, its position, and its pending size."""
-        strategy = self._strategy
-        feed = strategy.data if data is None else data
-        feed = strategy.getdatabyname(feed) if isinstance(feed, str) else feed
-        return feed, strategy.broker.getposition(feed).size, get_pending_size(strategy.broker, feed)
 
-    def _mark_order(self, order: Order, expected_size: float) -> Order:
-        """Let a broker that reduces orders to the cash reduce this one."""
-        if order is not None and self._is_runner:
-            order.info["target_position"] = expected_size + order.size
-        return order
+def install_target_orders(strategy: Strategy) -> None:
+    """Set the methods of `TargetOrders` on one instance, below any override in its class."""
+    for name in ("order_target_size", "order_target_value", "close"):
+        function = getattr(getattr(strategy, name), "__func__", None)
+        if function is getattr(bt.Strategy, name):
+            setattr(strategy, name, partial(getattr(TargetOrders, name), strategy))
+        elif function is getattr(type(strategy), name):
+            setattr(strategy, name, partial(_call_override, strategy, name))
+
+
+def _call_override(
+    strategy: Strategy, name: str, /, *args: ParameterValue, **kwargs: ParameterValue
+) -> Order:
+    """Call the strategy's own method, in which `super()` then finds that of `TargetOrders`."""
+    own_class = type(strategy)
+    if not issubclass(own_class, TargetOrders):  # It is one where an override calls another.
+        strategy.__class__ = combine_classes(own_class, TargetOrders)
+    try:
+        return getattr(own_class, name)(strategy, *args, **kwargs)
+    finally:
+        strategy.__class__ = own_class
+
+
+def _get_sizes(strategy: Strategy, data: Feed | str) -> tuple[Feed, float, float]:
+    """Return the feed that `data` stands for, its position, and its pending size."""
+    feed = strategy.data if data is None else data
+    feed = strategy.getdatabyname(feed) if isinstance(feed, str) else feed
+    return feed, strategy.broker.getposition(feed).size, get_pending_size(strategy.broker, feed)
+
+
+def _reduces_orders(broker: Broker) -> bool:
+    return hasattr(broker, "reduced_orders")
+
+
+def _mark_order(broker: Broker, order: Order, expected_size: float) -> Order:
+    """Let a broker that reduces orders to the cash reduce this one."""
+    if order is not None and _reduces_orders(broker):
+        order.info["target_position"] = expected_size + order.size
+    return order

@@ -174,3 +174,35 @@ def test_repeated_target_is_ordered_once_during_a_holiday(place_order, expected,
 
     strategy = run_script(kind, OTHER_BARS.drop(OTHER_BARS.index[10:13]), act=act)
     assert [size for _, size, _ in strategy.final_orders[1:]] == expected
+
+
+class Overriding(Scripted):
+    """Wraps each method, as a strategy that logs its orders or rounds its sizes does."""
+
+    def order_target_size(self, data=None, target=0, **options):
+        return super().order_target_size(data, round(target), **options)
+
+    def order_target_value(self, data=None, target=0, **options):
+        return super().order_target_value(data, target, **options)
+
+    def close(self, *args, **options):
+        return super().close(*args, **options)
+
+
+@pytest.mark.parametrize("strategy_class", [Scripted, Overriding])
+@pytest.mark.parametrize("exit_name", ["order_target_size", "order_target_percent", "close"])
+def test_repeated_target_is_ordered_once_while_the_symbol_has_no_bar(strategy_class, exit_name):
+    def act(s):
+        if 10 <= len(s) <= 13:
+            s.order_target_size(s.data1, 5)
+        elif 20 <= len(s) <= 23:
+            getattr(s, exit_name)(s.data1)
+
+    cerebro = bt.Cerebro()
+    cerebro.adddata(price_feed(BARS))
+    cerebro.adddata(price_feed(OTHER_BARS.drop(BARS.index[[10, 11, 12, 20, 21, 22]])))
+    cerebro.addstrategy(strategy_class, act=act)
+    [strategy] = cerebro.run()
+    opens = OTHER_BARS.open.iloc[[13, 23]].tolist()
+    assert strategy.final_orders == [("Completed", 5, opens[0]), ("Completed", -5, opens[1])]
+    assert type(strategy) is strategy_class
