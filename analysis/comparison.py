@@ -29,13 +29,9 @@ from btpinball.core.errors import (
     issue_warning,
 )
 from btpinball.data.adjustment import SymbolBars
-from btpinball.engine.feed.aliases import Broker, Strategy
+from btpinball.engine.feed.aliases import Broker, Order, Strategy
 from btpinball.engine.feed.sources import get_source_feed, get_symbol, list_symbol_feeds
-from btpinball.engine.ledger import (
-    ZERO_SIZE_REASON,
-    iterate_unfilled_orders,
-    list_orders,
-)
+from btpinball.engine.ledger import ZERO_SIZE_REASON, list_orders
 from btpinball.engine.recording import get_orders, get_trades
 
 MAX_UNIT_COST_SHARE = 0.05  # A unit that costs more of the equity leaves much of it idle.
@@ -92,12 +88,13 @@ def compare_accounts(
     unit_hint = Message(t": raise {Parameter('cash')}, or {hint}")
     for problem in _list_problems(name, account, timeline, unit_hint):
         issue_warning(OrderWarning(problem))
-    share = _measure_unit_share(finished, account, timeline, offers_fractions)
+    orders = list_orders(finished)
+    share = _measure_unit_share(finished, orders, account, timeline, offers_fractions)
     if share > MAX_UNIT_COST_SHARE:
         text = f"one unit costs up to {share:,.0%} of the cash for its symbol"
         cause = f"{name} trades whole units where buy-and-hold has fractions"
         issue_warning(OrderWarning(f"{text}, and {cause}", unit_hint))
-    _warn_of_untraded_symbols(name, finished, timeline.scored_days[0])
+    _warn_of_untraded_symbols(name, finished, orders, timeline.scored_days[0])
     messages = [warning.message for warning in issued]
     for label, other in list(accounts.items())[1:]:
         messages += _list_problems(
@@ -135,10 +132,13 @@ def _list_problems(
         yield Message(f"{subject} is insolvent from {time}")
 
 
-def _warn_of_untraded_symbols(name: str, finished: Strategy, first_day: float) -> None:
+def _warn_of_untraded_symbols(
+    name: str, finished: Strategy, orders: list[Order], first_day: float
+) -> None:
     """An index or a signal that is passed among the prices counts as a symbol to hold."""
-    traded = {id(get_source_feed(order.data)) for order in list_orders(finished)}
-    traded |= {id(get_source_feed(feed)) for _, feed, _ in iterate_unfilled_orders(finished)}
+    ordered_feeds = {order.data for order in orders}
+    ordered_feeds.update(feed for _, feed in getattr(finished.broker, "zero_size_orders", ()))
+    traded = set(map(id, map(get_source_feed, ordered_feeds)))
     held = (x for x in list_symbol_feeds(finished) if len(x) and x.datetime[0] > first_day)
     feeds = [feed for feed in held if id(feed) not in traded]
     if traded and feeds:
@@ -153,19 +153,28 @@ def _warn_of_untraded_symbols(name: str, finished: Strategy, first_day: float) -
 
 
 def _measure_unit_share(
-    finished: Strategy, account: Account, timeline: Timeline, rounds_sizes: bool
+    finished: Strategy,
+    orders: list[Order],
+    account: Account,
+    timeline: Timeline,
+    rounds_sizes: bool,
 ) -> float:
     """Return the largest value of one unit over its symbol's share of the equity, at an order.
 
     Unless the strategy `rounds_sizes`, an order counts only if the runner may have rounded it:
     its target position is the most whole units that fit in that share.
     """
-    largest, days, symbol_count = 0.0, timeline.scored_days, len(list_symbol_feeds(finished))
-    for order in list_orders(finished):
-        target = abs(order.info.get("target_position", 0))
-        if (target or rounds_sizes) and float(order.size).is_integer():
-            equity = account.equity.take(days.searchsorted(order.created.dt), mode="clip")
-            value = order.created.pclose * finished.broker.getcommissioninfo(order.data).p.mult
-            if equity > 0 and (rounds_sizes or target == equity / symbol_count // value):
-                largest = max(largest, float(value * symbol_count / equity))
-    return largest
+    broker, symbol_count = finished.broker, len(list_symbol_feeds(finished))
+    multipliers = {feed: broker.getcommissioninfo(feed).p.mult for feed in finished.datas}
+    rows = [
+        (x.created.dt, x.created.pclose * multipliers[x.data], x.info.get("target_position", 0))
+        for x in orders
+        if not x.size % 1
+    ]
+    days, unit_values, targets = np.reshape(rows, (-1, 3)).T
+    indexes = timeline.scored_days.searchsorted(days)
+    budgets = account.equity.take(indexes, mode="clip") / symbol_count
+    is_valid = (budgets > 0) & (unit_values > 0)
+    budgets, unit_values, targets = budgets[is_valid], unit_values[is_valid], abs(targets[is_valid])
+    is_rounded = rounds_sizes | ((targets > 0) & (targets == budgets // unit_values))
+    return float((unit_values / budgets).max(where=is_rounded, initial=0))

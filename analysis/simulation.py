@@ -28,8 +28,9 @@ from btpinball.data.adjustment import SymbolBars
 from btpinball.data.gaps import check_split_gaps, warn_of_split_gaps
 from btpinball.data.prices import Prices, ReadOptions, load_prices, select_tradable_bars
 from btpinball.engine.adapter.introspection import get_parameter_values
-from btpinball.engine.feed import PriceFeed, price_feed
+from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Strategy
+from btpinball.engine.feed.factory import create_feed_params
 from btpinball.engine.indicator_cache import IndicatorCache
 from btpinball.engine.inspection import SimulationCerebro, can_trade_early
 from btpinball.engine.stepping import get_step_days
@@ -128,7 +129,7 @@ class Simulator:
 
     @cached_property
     def _feed_params(self) -> list[dict[str, Any]]:
-        return [get_parameter_values(price_feed(x, name=x.symbol)) for x in self.symbols]
+        return [create_feed_params(x, name=x.symbol)[0] for x in self.symbols]
 
     def _create_cerebro(self, **params: object) -> SimulationCerebro:
         """Return a cerebro with new feeds, since a strategy can change them."""

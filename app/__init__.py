@@ -43,9 +43,10 @@ lazy from btpinball.scoring.loss import pinball_loss, rolling_quantile_loss
 lazy from btpinball.scoring.rank import rolling_rank
 lazy from btpinball.scoring.recalibration import recalibrate_forecasts
 lazy from btpinball.scoring.scorecard import scorecard
-lazy from btpinball.strategies.base import PerSymbolStrategy, SampleStrategy
+lazy from btpinball.strategies.base import SampleStrategy
 lazy from btpinball.strategies.calm_trend import CalmTrend
 lazy from btpinball.strategies.miss_side import MissSide
+lazy from btpinball.strategies.per_symbol import PerSymbolStrategy
 lazy from btpinball.strategies.quantile_sizer import QuantileSizer
 lazy from btpinball.strategies.risk_budget import RiskBudget
 lazy from btpinball.strategies.squeeze_breakout import SqueezeBreakout

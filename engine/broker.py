@@ -65,7 +65,7 @@ def _moves_cash(scheme: bt.CommInfoBase) -> bool:
 def _wrap_order_method(
     stock_method: Callable[..., Order], market_class: type[Order]
 ) -> Callable[..., Order]:
-    """Give `buy` or `sell` a shorter path for a market order with no other argument."""
+    """Give `buy` or `sell` a shorter path for a market order with at most a size and a price."""
 
     def place_order(
         self: BackBroker,
@@ -86,13 +86,13 @@ def _wrap_order_method(
         **kwargs: object,
     ) -> Order:
         if (
-            price is plimit is exectype is valid is oco is parent is None
+            plimit is exectype is valid is oco is parent is None
             and trailamount is trailpercent is None
             and tradeid == 0
             and transmit is True
             and not (args or kwargs)
         ):
-            order = create_market_order(market_class, owner, data, size)
+            order = create_market_order(market_class, owner, data, size, price)
             self._ocoize(order, None)
             return self.submit(order)
         arguments = price, plimit, exectype, valid, tradeid, oco, trailamount, trailpercent, parent

@@ -1,17 +1,18 @@
 """Control over a strategy's own orders and warm-up that backtrader's public API does not give."""
 
 from functools import cached_property
+from math import nan
 
 import backtrader as bt
 
-from btpinball.engine.feed.aliases import Feed, Order, Strategy
+from btpinball.engine.feed.aliases import Feed, Line, Order, Strategy
 from btpinball.engine.feed.targets import get_pending_size as get_pending_size
 from btpinball.engine.feed.targets import is_tradable as is_tradable
 from btpinball.engine.feed.targets import record_zero_size as record_zero_size
 
 
 class MonitoredStrategy(bt.Strategy):
-    """Detects insolvency, with a `notify_cashvalue` that the fast loop can skip while solvent.
+    """Detects insolvency and rejections, with hooks that the fast loop can otherwise skip.
 
     Attributes
     ----------
@@ -26,6 +27,13 @@ class MonitoredStrategy(bt.Strategy):
     def notify_cashvalue(self, cash: float, value: float) -> None:
         if value <= 0:
             self.notify_insolvency()
+
+    def notify_rejection(self, order: Order) -> None:
+        """Receive each order that the broker refuses, or that the cash does not cover."""
+
+    def notify_order(self, order: Order) -> None:
+        if order.status in (bt.Order.Margin, bt.Order.Rejected):
+            self.notify_rejection(order)
 
     @cached_property
     def _feed_warmups(self) -> list[tuple[Feed, int]]:
@@ -43,6 +51,11 @@ def get_feed_warmups(strategy: Strategy) -> list[int]:
     # Cerebro's recorder changes `_minperiods` to wait for `start`, and keeps the original.
     recorders = [x for x in strategy._slave_analyzers if hasattr(x, "min_periods")]
     return list(recorders[0].min_periods if recorders else strategy._minperiods)
+
+
+def read_current_values(lines: list[Line]) -> list[float]:
+    """Return `line[0]` of each single line, or NaN before its first bar, with no call for each."""
+    return [line.array[index] if (index := line._idx) >= 0 else nan for line in lines]
 
 
 def disable_runonce_if_short(strategy: Strategy) -> None:

@@ -109,24 +109,19 @@ def list_orders(strategy: Strategy) -> list[Order]:
     return sorted(listed, key=attrgetter("ref"))
 
 
-def iterate_unfilled_orders(strategy: Strategy) -> Iterator[tuple[float, Feed, str]]:
-    """Yield the day, feed and reason of each order that was refused, much reduced or too small."""
-    for order in list_orders(strategy):
-        if order.status in REJECTION_REASONS:
-            yield order.created.dt, order.data, REJECTION_REASONS[order.status]
-    for name, reason in {
-        "zero_size_orders": ZERO_SIZE_REASON,
-        "reduced_orders": REDUCED_REASON,
-    }.items():
-        yield from ((day, feed, reason) for day, feed in getattr(strategy.broker, name, ()))
-
-
 def list_unfilled_orders(strategy: Strategy) -> list[tuple[float, str]]:
-    """Return each unfilled order's day and reason. In a portfolio, the reason names the symbol."""
-    has_several = len(list_symbol_feeds(strategy)) > 1
+    """Return the day and the reason of each order that was refused, much reduced or too small.
+
+    In a portfolio, the reason names the symbol.
+    """
+    broker, has_several = strategy.broker, len(list_symbol_feeds(strategy)) > 1
+    refused = [order for order in list_orders(strategy) if order.status in REJECTION_REASONS]
+    events = [(x.created.dt, x.data, REJECTION_REASONS[x.status]) for x in refused]
+    events += [(*x, ZERO_SIZE_REASON) for x in getattr(broker, "zero_size_orders", ())]
+    events += [(*x, REDUCED_REASON) for x in getattr(broker, "reduced_orders", ())]
     return sorted(
         (day, f"{get_symbol(feed)}: {reason}" if has_several else reason)
-        for day, feed, reason in iterate_unfilled_orders(strategy)
+        for day, feed, reason in events
     )
 
 

@@ -11,6 +11,7 @@ from math import nan
 
 import backtrader as bt
 import numpy as np
+from backtrader.functions import MultiLogic
 from backtrader.linebuffer import LinesOperation, _LineDelay
 
 from btpinball.engine.feed.aliases import Line, Strategy
@@ -19,6 +20,7 @@ from btpinball.engine.feed.sources import iterate_indicators
 # NumPy gives these the result of Python's floats, to the bit, unless a divisor is zero.
 OPERATOR_NAMES = ("add", "sub", "mul", "truediv", "lt", "le", "gt", "ge", "eq", "ne")
 ARRAY_OPERATORS = {getattr(operator, name) for name in OPERATOR_NAMES}
+LOGICAL_FUNCTIONS = {bt.And.flogic: np.logical_and, bt.Or.flogic: np.logical_or}
 
 
 def compute_indicators(strategy: Strategy) -> None:
@@ -77,4 +79,18 @@ def _operate_range(line: Line, start: int, end: int) -> None:
     LinesOperation.once(line, start, end)
 
 
-RANGE_FUNCTIONS = {_LineDelay.once: _delay_range, LinesOperation.once: _operate_range}
+def _combine_range(line: Line, start: int, end: int) -> None:
+    function = LOGICAL_FUNCTIONS.get(getattr(type(line), "flogic", None))
+    has_only_lines = all(isinstance(x.array, array) for x in line.args)
+    if function and len(line.args) > 1 and has_only_lines and _covers_range(end, line, *line.args):
+        values = function.reduce([np.array(x.array[start:end]) for x in line.args])
+        line.array[start:end] = array("d", values.astype(float).tobytes())
+    else:
+        MultiLogic.once(line, start, end)
+
+
+RANGE_FUNCTIONS = {
+    _LineDelay.once: _delay_range,
+    LinesOperation.once: _operate_range,
+    MultiLogic.once: _combine_range,
+}

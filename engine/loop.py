@@ -134,14 +134,9 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     days = iterate_days(feeds, groups)
     if calls_user_code(cerebro.broker) or _has_listeners(strategy):
         _run_all_hooks(cerebro, strategy, days)
-        return
-    cerebro.broker.is_observed = not _inherits_methods(strategy, "notify_order", bt.Strategy)
-    log = AccountLog(cerebro.broker, feeds, needs_solvency=isinstance(strategy, MonitoredStrategy))
-    if other_indicators:
-        days = _advance_indicators(days, other_indicators)
-    _run_strategy_hooks(cerebro, strategy, recorder, log, days)
-    recorder.days = strategy.lines.datetime.array
-    recorder.values = log.compute_values(len(strategy))
+    else:
+        days = _advance_indicators(days, other_indicators) if other_indicators else days
+        _run_strategy_hooks(cerebro, strategy, recorder, days)
 
 
 def _advance_indicators(days: Iterator[float], indicators: list[Indicator]) -> Iterator[float]:
@@ -162,11 +157,15 @@ def _run_all_hooks(cerebro: Any, strategy: Strategy, days: Iterator[float]) -> N
 
 
 def _run_strategy_hooks(
-    cerebro: Any, strategy: Strategy, recorder: Recorder, log: AccountLog, days: Iterator[float]
+    cerebro: Any, strategy: Strategy, recorder: Recorder, days: Iterator[float]
 ) -> None:
     """Do the same with no listener, and call the broker only on bars on which it has work."""
     broker, clock, progress = cerebro.broker, strategy.lines.datetime, recorder.p.progress
     is_monitored = isinstance(strategy, MonitoredStrategy)
+    broker.is_observed = not _inherits_methods(
+        strategy, "notify_order", bt.Strategy, MonitoredStrategy
+    )
+    log = AccountLog(broker, cerebro.datas, needs_solvency=is_monitored)
     progress_index = PROGRESS_INTERVAL_BARS if progress else sys.maxsize
     index, status, has_orders = 0, 1, False
     for day in days:
@@ -200,6 +199,7 @@ def _run_strategy_hooks(
             has_orders = False
         if cerebro._event_stop:
             break
+    recorder.days, recorder.values = clock.array, log.compute_values(index)
 
 
 def _notify_orders(strategy: Strategy) -> None:

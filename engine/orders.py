@@ -19,9 +19,9 @@ class _Creation(bt.OrderData):
     value = comm = pnl = 0.0
     margin = trailamount = trailpercent = _plimit = None
 
-    def __init__(self, day: float, size: float, close: float) -> None:
-        self.dt, self.size = day, size
-        self.price = self.pricelimit = self.pclose = close
+    def __init__(self, day: float, size: float, price: float | None, close: float) -> None:
+        self.dt, self.size, self.pclose = day, size, close
+        self.price = self.pricelimit = price or close
 
 
 class _Execution(bt.OrderData):
@@ -38,7 +38,7 @@ class _Execution(bt.OrderData):
 
 
 class _MarketOrder:
-    """The attributes that `bt.Order.__init__` gives every market order with no other argument."""
+    """The attributes that `bt.Order.__init__` gives every plain market order."""
 
     exectype = bt.Order.Market
     parent = _plimit = None
@@ -67,21 +67,21 @@ class MarketSellOrder(_MarketOrder, bt.SellOrder):
 
 
 def create_market_order(
-    order_class: type[Order], owner: Strategy, feed: Feed, size: float
+    order_class: type[Order], owner: Strategy, feed: Feed, size: float, price: float | None
 ) -> Order:
-    """Return the equal of `order_class(owner=owner, data=feed, size=size)`."""
+    """Return the equal of `order_class(owner=owner, data=feed, size=size, price=price)`."""
     order, params = object.__new__(order_class), object.__new__(order_class.params)
     order.params = order.p = params
     order.owner = params.owner = owner
     order.data = params.data = feed
-    params.size = size
+    params.size, params.price = size, price
     order.size = size = size if order_class is MarketBuyOrder else -size
     order.ref = next(bt.Order.refbasis)
     order.status = bt.Order.Created
     order.broker = order.comminfo = None
     order.info = AutoOrderedDict()
     order._creation_day = day = feed.datetime[0]
-    order.created = _Creation(day, size, feed.close[0])
+    order.created = _Creation(day, size, price, feed.close[0])
     order.executed = _Execution(size)
     return order
 

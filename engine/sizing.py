@@ -128,6 +128,9 @@ class RunnerBroker(BackBroker):
                 rank = max(self._rank_order(order), feed_ranks.get(feed, 0))
                 ranks[order.ref] = feed_ranks[feed] = rank
             self.submitted: deque[Order] = deque(sorted(self.submitted, key=lambda x: ranks[x.ref]))
+        if all("target_position" in x.info and x.parent is None for x in self.submitted):
+            while self.submitted:  # The check of the cash rejects none of these.
+                self.submit_accept(self.submitted.popleft())
         super().check_submitted()
 
     def _rank_order(self, order: Order) -> int:
@@ -158,7 +161,9 @@ class RunnerBroker(BackBroker):
             distance = (target - held_size) * copysign(1, size)
             if distance < abs(size) * (1 - SIZE_TOLERANCE):
                 size = copysign(distance, size)
-            covered_size = self._reduce_to_cash(order, size, price) if distance > 0 else 0
+            covered_size = size if distance > 0 else 0
+            if covered_size and not (size * held_size < 0 and abs(size) <= abs(held_size)):
+                covered_size = self._reduce_to_cash(order, size, price)
             if not covered_size:
                 (order.margin if distance > 0 else order.cancel)()
                 self.notify(order)

@@ -10,6 +10,8 @@ from btpinball.core.arrays import FloatArray
 from btpinball.engine.adapter.inputs import copy_values
 from btpinball.engine.feed.aliases import Broker, Feed
 
+NO_POSITION = 0, 0, 0, 0, 0  # The fields of an `AccountState` after the cash.
+
 
 class _UniformArray(np.ndarray):
     """An array for which each `if` in the broker's formula has one outcome."""
@@ -30,7 +32,7 @@ class AccountLog:
         self._can_defer = broker.has_finite_closes and len(feeds) == 1 and (closes[0] > 0).all()
         # Each row has the bar's index and the `AccountState`. Where the valuation is not deferred,
         # the value stands for the cash, with no position.
-        self._rows: list[tuple[float, ...]] = [(0, broker.cash, 0, 0, 0, 0, 0)]
+        self._rows: list[float] = [0, broker.cash, *NO_POSITION]
 
     def process_bar(self, index: int) -> None:
         """Run the broker on a bar, record the account, and defer later valuations if possible."""
@@ -41,14 +43,14 @@ class AccountLog:
             # With positive cash, a long position with no leverage cannot become insolvent.
             is_safe = cash > 0 and (not size or (size > 0 and leverage == mult == 1))
             if is_safe or not self._needs_solvency:
-                self._rows.append((index, *state))
+                self._rows += index, *state
                 return
             broker.deferred_state = None
-        self._rows.append((index, broker._value, 0, 0, 0, 0, 0))
+        self._rows += index, broker._value, *NO_POSITION
 
     def compute_values(self, bar_count: int) -> array[float]:
         """Return the account's value on each bar."""
-        bar_indexes, *state, _ = np.array(self._rows, float).T
+        bar_indexes, *state, _ = np.reshape(array("d", self._rows), (-1, 2 + len(NO_POSITION))).T
         bar_counts = np.diff(bar_indexes, append=bar_count).astype(int)
         values = state[0].repeat(bar_counts)
         for is_selected in (state[1] > 0, state[1] < 0):

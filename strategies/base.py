@@ -1,7 +1,6 @@
-"""The bases of the sample strategies: their orders, and their loop over the symbols."""
+"""The base of the sample strategies, which places their orders."""
 
 import datetime as dt
-from collections.abc import Callable
 from math import isnan
 
 import backtrader as bt
@@ -13,16 +12,13 @@ from btpinball.engine.adapter.introspection import get_parameter_names
 from btpinball.engine.execution import (
     MonitoredStrategy,
     disable_runonce_if_short,
-    get_feed_warmups,
     is_tradable,
     liquidate_position,
     record_zero_size,
 )
-from btpinball.engine.feed.aliases import Declaration, Feed, Indicator, Line, Order
+from btpinball.engine.feed.aliases import Declaration, Feed, Order
 from btpinball.engine.feed.sources import list_symbol_feeds
 from btpinball.engine.ledger import REJECTION_REASONS, ZERO_SIZE_REASON
-from btpinball.indicators.quantile_loss import QuantileLoss
-from btpinball.strategies.indicators import mask_zeros
 from btpinball.strategies.sizing import (
     FRACTIONAL_HINT,
     compute_max_position,
@@ -167,9 +163,8 @@ class SampleStrategy(MonitoredStrategy):
             for feed in held_feeds:
                 liquidate_position(self, feed)
 
-    def notify_order(self, order: Order) -> None:
-        if order.status in REJECTION_REASONS:
-            self.rejected.append((self.datetime.datetime(), REJECTION_REASONS[order.status]))
+    def notify_rejection(self, order: Order) -> None:
+        self.rejected.append((self.datetime.datetime(), REJECTION_REASONS[order.status]))
 
     def record_zero_size(self, feed: Feed, reason: str = ZERO_SIZE_REASON) -> None:
         """Add an order that is too small to place to `rejected`, once until the cash changes."""
@@ -195,58 +190,3 @@ class SampleStrategy(MonitoredStrategy):
                     f"{name} is insolvent from {self.insolvency_time}, and stopped trading"
                 )
             )
-
-
-class PerSymbolStrategy(SampleStrategy):
-    """A `SampleStrategy` that applies one rule to every symbol, each from its own warm-up.
-
-    A subclass defines two methods. `create_lines(feed)` returns a tuple of that feed's lines and
-    indicators. `trade_symbol(feed, *values)` receives their current values, once on each of the
-    feed's bars. A symbol that lists late or ends early does not delay the others.
-
-    Examples
-    --------
-    >>> from btpinball import LossRank, load_sample, run_backtest
-    >>> class Calm(PerSymbolStrategy):
-    ...     def create_lines(self, feed):
-    ...         return (LossRank(feed),)
-    ...     def trade_symbol(self, feed, rank):
-    ...         self.hold(1 if rank < 0.5 or not self.p.use_loss else 0, feed)
-    >>> prices = {name: load_sample(name) for name in ("goog", "ibm")}
-    >>> run_backtest(Calm, prices).trades["symbol"].unique().tolist()
-    ['ibm', 'goog']
-    """
-
-    waits_for_all_feeds = False  # Backtests score the run from the earliest feed's warm-up.
-    create_lines: Callable[[Feed], tuple[Line | Indicator, ...]]
-    trade_symbol: Callable[..., None]
-
-    def __init__(self, **unknown: object) -> None:
-        super().__init__(**unknown)
-        for feed in self.symbol_feeds:
-            require_column(feed, "open")
-        self._symbols = [(feed, feed.close, self.create_lines(feed)) for feed in self.symbol_feeds]
-
-    def create_loss(self, feed: Feed, quantile: float, **options: object) -> QuantileLoss:
-        """Create the feed's relative loss over `self.p.length` bars, without its zero prices."""
-        prices = mask_zeros(feed.close), mask_zeros(feed.open)
-        options |= {"length": self.p.length, "relative": True, "missing": "skip"}
-        return QuantileLoss(*prices, quantile=quantile, **options)
-
-    def start(self) -> None:
-        super().start()
-        warmups = dict(zip(self.datas, get_feed_warmups(self), strict=True))
-        self._warmups = [warmups[feed] for feed in self.symbol_feeds]
-        self._next_lengths = [*self._warmups]  # The length at which each feed is next traded.
-
-    def count_warm_feeds(self) -> int:
-        """Return the number of feeds that have completed their warm-up."""
-        pairs = zip(self._symbols, self._warmups, strict=True)
-        return sum(close.lencount >= warmup for (_, close, _), warmup in pairs)
-
-    def next(self) -> None:
-        for index, (feed, close, lines) in enumerate(self._symbols):
-            if (length := close.lencount) >= self._next_lengths[index]:
-                # A replayed feed revises its last bar, and each revision counts.
-                self._next_lengths[index] = length if feed.replaying else length + 1
-                self.trade_symbol(feed, *[line[0] for line in lines])

@@ -6,7 +6,7 @@ from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.validation import check_fraction
 from btpinball.engine.feed.aliases import Feed, Line
 from btpinball.indicators.loss_rank import LossRank
-from btpinball.strategies.base import PerSymbolStrategy
+from btpinball.strategies.per_symbol import PerSymbolStrategy
 
 
 class MissSide(PerSymbolStrategy):

@@ -7,8 +7,8 @@ from btpinball.engine.execution import is_tradable
 from btpinball.engine.feed.aliases import Declaration, Feed, Line
 from btpinball.indicators.loss_rank import LossRank
 from btpinball.indicators.quantile_loss import QuantileLoss
-from btpinball.strategies.base import PerSymbolStrategy
 from btpinball.strategies.indicators import PriceForecast
+from btpinball.strategies.per_symbol import PerSymbolStrategy
 from btpinball.strategies.quantile_sizer import QuantileSizer
 from btpinball.strategies.sizing import compute_max_position, round_size
 

@@ -3,8 +3,8 @@
 from btpinball.core.validation import check_count, check_fraction
 from btpinball.engine.feed.aliases import Feed, Line
 from btpinball.indicators.loss_rank import LossRank
-from btpinball.strategies.base import PerSymbolStrategy
 from btpinball.strategies.indicators import MovingRange, mask_zeros
+from btpinball.strategies.per_symbol import PerSymbolStrategy
 
 
 class SqueezeBreakout(PerSymbolStrategy):

@@ -15,6 +15,7 @@ from btpinball.engine.adapter.pairing import AsOfReader
 from btpinball.engine.adapter.timestamps import LocalTime
 from btpinball.engine.feed.aliases import Input, Line
 from btpinball.engine.feed.base import BufferMonitor, create_buffer_monitors
+from btpinball.engine.feed.lines import GuardedLine
 from btpinball.engine.feed.sources import find_source_feeds, get_feed
 from btpinball.scoring.calculation import Calculation
 
@@ -201,6 +202,14 @@ class Study(bt.Indicator, metaclass=StudyType):
     def _plotinit(self) -> None:
         self.plotinfo.plothlines = self.get_guide_lines()
         _label_last_values(self)
+
+
+class _StudyLines(Study.lines):
+    def __init__(self) -> None:
+        self.lines = [GuardedLine() for _ in range(len(self._getlines()) + self._getlinesextra())]
+
+
+Study.lines = _StudyLines  # The metaclass replaces a `lines` attribute in a class body.
 
 
 def _format_parameters(study: Study) -> list[str]:

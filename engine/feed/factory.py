@@ -105,19 +105,27 @@ def price_feed(
     loaded = load_bars(frame_or_path, adjust=adjust, price_columns=price_columns, **read_options)
     if loaded.symbol != DEFAULT_SYMBOL:
         options.setdefault("name", loaded.symbol)
+    params, rows = create_feed_params(loaded, stamped_at, **options)
+    check_split_gaps(replace(loaded, symbol=options.get("name") or loaded.symbol), rows)
+    return PriceFeed(**params)
+
+
+def create_feed_params(
+    loaded: SymbolBars, stamped_at: StampedAt | None = None, **options: ParameterValue
+) -> tuple[FeedParams, slice]:
+    """Return the arguments of a `PriceFeed`, and the rows of `loaded` that it has."""
     timing = _resolve_timing(pd.DatetimeIndex(loaded.bars.index), options)
     rows = _select_rows(timing, options)
-    if not isinstance(frame_or_path, SymbolBars):  # A runner checks the range that it trades.
-        check_split_gaps(replace(loaded, symbol=options.get("name") or loaded.symbol), rows)
-    times = timing.known_times[rows]
-    bars = loaded.bars.iloc[rows].set_axis(times)
+    times, names = timing.known_times[rows], loaded.bars.columns.tolist()
+    columns = dict(zip(names, loaded.bars.to_numpy(float)[rows].T, strict=True))
     # Stock charts fail on a volume of NaN.
-    bars["volume"] = np.nan_to_num(bars["volume"]) if "volume" in bars else 0.0
-    timing = replace(timing, times=times, closes=bars["close"].to_numpy(), stamped_at=stamped_at)
+    columns["volume"] = np.nan_to_num(columns.get("volume", np.zeros(len(times))))
+    timing = replace(timing, times=times, closes=columns["close"], stamped_at=stamped_at)
     _check_distinct_times(times, timing)
     options["timeframe"], options["compression"] = timing.size
+    bars = pd.DataFrame(np.array(list(columns.values())).T, times, list(columns), copy=False)
     options |= {"dataname": bars, "timing": timing, "undeclared_columns": loaded.undeclared_columns}
-    return PriceFeed(**options)
+    return options, rows
 
 
 def _resolve_timing(times: pd.DatetimeIndex, options: FeedParams) -> FeedTiming:

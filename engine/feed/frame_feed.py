@@ -126,7 +126,7 @@ class PriceFeed(CorrectedFeed):
 
     def _get_values(self) -> dict[str, FloatArray]:
         bars = self.p.dataname
-        return dict(zip(bars.columns, bars.to_numpy(float).T, strict=True))
+        return dict(zip(bars.columns.tolist(), bars.to_numpy(float).T, strict=True))
 
     def _get_columns(self) -> list[FloatArray]:
         values = self._get_values()

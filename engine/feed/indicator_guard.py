@@ -1,13 +1,24 @@
 """Keeps a strategy from reading an indicator's last values in place of earlier ones."""
 
 from collections.abc import Iterator
+from math import nan
+
+import backtrader as bt
 
 from btpinball.engine.feed.aliases import Indicator, Line, Strategy
 from btpinball.engine.feed.lines import GuardedLine
 from btpinball.engine.feed.sources import iterate_indicators
-from btpinball.engine.feed.subclassing import combine_classes
+from btpinball.engine.feed.subclassing import derive_class
 
 LIBRARY_NAMES = ("backtrader", "btpinball")
+
+
+class _Guard(bt.LineBuffer):
+    """Reads as a `GuardedLine` does. Sharing its method would slow the reading of feeds."""
+
+    def __getitem__(self, ago: int) -> float:
+        index = self._idx + ago
+        return self.array[index] if index >= 0 else nan
 
 
 class IndicatorGuard:
@@ -20,9 +31,9 @@ class IndicatorGuard:
     def guard_lines(self, strategy: Strategy) -> None:
         """Make each line read NaN before its first bar."""
         for line in (x for indicator in iterate_indicators(strategy) for x in indicator.lines):
-            if not isinstance(line, GuardedLine):
-                self._line_classes.append((line, type(line)))
-                line.__class__ = combine_classes(type(line), GuardedLine)
+            if not isinstance(line, GuardedLine | _Guard):
+                self._line_classes.append((line, own_class := type(line)))
+                line.__class__ = derive_class(own_class, _Guard, own_class)
 
     def advance_children(self, strategy: Strategy) -> None:
         """Have `runonce` advance the indicators inside others, as it does the strategy's own."""

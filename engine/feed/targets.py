@@ -9,7 +9,7 @@ import backtrader as bt
 from btpinball.core.valid_prices import is_valid_price
 from btpinball.engine.feed.aliases import Broker, Feed, Order, ParameterValue, Strategy
 from btpinball.engine.feed.order_guard import get_strategy_day
-from btpinball.engine.feed.subclassing import combine_classes
+from btpinball.engine.feed.subclassing import derive_class
 
 # Sizes that differ by less than this share are equal but for rounding.
 SIZE_TOLERANCE = 1e-9
@@ -138,7 +138,7 @@ def _call_override(
     """Call the strategy's own method, in which `super()` then finds that of `TargetOrders`."""
     own_class = type(strategy)
     if not issubclass(own_class, TargetOrders):  # It is one where an override calls another.
-        strategy.__class__ = combine_classes(own_class, TargetOrders)
+        strategy.__class__ = derive_class(own_class, own_class, TargetOrders)
     try:
         return getattr(own_class, name)(strategy, *args, **kwargs)
     finally:

@@ -46,6 +46,9 @@ def test_stock_indicators_are_equal_to_the_bit():
     [
         lambda x: bt.Max(x.open, 100, x.close(-2)),
         lambda x: bt.And(x.open > 100, 1, x.close <= x.open),
+        lambda x: bt.And(x.open, x.close > 100, x.high - x.low),
+        lambda x: bt.Or(x.open * 0, x.close < x.open),
+        lambda x: bt.Or(x.open),
         lambda x: bt.Sum(3 / x.open, x.close * 1e308, x.low**2, 2 - x.high),
         lambda x: x.close / (x.open - x.open),
         lambda x: x.close(-200),
