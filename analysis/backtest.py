@@ -6,9 +6,7 @@ from typing import Unpack
 
 import backtrader as bt
 
-from btpinball.analysis.comparison import (
-    compare_accounts,
-)
+from btpinball.analysis.comparison import compare_accounts
 from btpinball.analysis.metrics import Account
 from btpinball.analysis.parameters import Params, check_params, get_strategy_defaults
 from btpinball.analysis.results import BacktestResult
@@ -21,10 +19,8 @@ from btpinball.core.times import DateLike
 from btpinball.data.prices import Prices, ReadOptions, check_read_options
 from btpinball.engine.adapter.introspection import get_parameter_values
 from btpinball.engine.feed.aliases import Strategy
-from btpinball.engine.ledger import (
-    get_recorded_equity,
-    list_deposits,
-)
+from btpinball.engine.garbage import collect_garbage_rarely
+from btpinball.engine.ledger import get_recorded_equity, list_deposits
 from btpinball.engine.recording import check_finished, get_trades
 
 
@@ -112,7 +108,7 @@ def run_backtest(
         if progress is not None:
             progress(len(accounts) * total + min(done_count, total), run_count * total)
 
-    with WarningCollector(reissue=True) as issued:
+    with WarningCollector(reissue=True) as issued, collect_garbage_rarely():
         simulator = simulator.load_symbols(
             strategy, prices, benchmark, start, end, adjust, price_columns, options
         )

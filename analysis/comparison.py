@@ -1,7 +1,7 @@
 """One run beside its controls, a benchmark and buy-and-hold: the fields of a `TradingResult`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from math import nan
+from math import inf, nan
 from textwrap import shorten
 from typing import Any
 
@@ -167,14 +167,15 @@ def _measure_unit_share(
     broker, symbol_count = finished.broker, len(list_symbol_feeds(finished))
     multipliers = {feed: broker.getcommissioninfo(feed).p.mult for feed in finished.datas}
     rows = [
-        (x.created.dt, x.created.pclose * multipliers[x.data], x.info.get("target_position", 0))
+        (x.created.dt, x.created.pclose * multipliers[x.data], target)
         for x in orders
-        if not x.size % 1
+        if (0 < (target := abs(x.info.get("target_position", 0))) < inf or rounds_sizes)
+        and not x.size % 1
     ]
-    days, unit_values, targets = np.reshape(rows, (-1, 3)).T
+    days, unit_values, targets = np.array(rows).reshape(-1, 3).T
     indexes = timeline.scored_days.searchsorted(days)
     budgets = account.equity.take(indexes, mode="clip") / symbol_count
     is_valid = (budgets > 0) & (unit_values > 0)
-    budgets, unit_values, targets = budgets[is_valid], unit_values[is_valid], abs(targets[is_valid])
-    is_rounded = rounds_sizes | ((targets > 0) & (targets == budgets // unit_values))
+    budgets, unit_values, targets = budgets[is_valid], unit_values[is_valid], targets[is_valid]
+    is_rounded = rounds_sizes | (targets == budgets // unit_values)
     return float((unit_values / budgets).max(where=is_rounded, initial=0))

@@ -27,7 +27,6 @@ from btpinball.analysis.significance import IN_SAMPLE_LABEL, OUT_OF_SAMPLE_LABEL
 from btpinball.analysis.simulation import Progress, Setup, Simulator
 from btpinball.analysis.timeline import Timeline
 from btpinball.analysis.warning_collection import WarningCollector
-from btpinball.analysis.workers import collect_new_garbage
 from btpinball.core.errors import (
     BtpinballError,
     BtpinballWarning,
@@ -40,6 +39,7 @@ from btpinball.core.times import DateLike
 from btpinball.core.validation import check_count
 from btpinball.data.prices import Prices, ReadOptions, check_read_options
 from btpinball.engine.feed.aliases import Strategy
+from btpinball.engine.garbage import collect_new_garbage
 from btpinball.engine.replay import Replay, Segment, record_segments
 
 MIN_TRAIN_BARS = 3  # A standard deviation needs two returns.

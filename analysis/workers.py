@@ -1,12 +1,10 @@
 """Calls of one object's methods on joblib's workers, where a failure loses only its own call."""
 
-import gc
 import threading
 import traceback
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID, uuid4
@@ -17,6 +15,7 @@ lazy import joblib
 
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.core.validation import check_number
+from btpinball.engine.garbage import collect_new_garbage
 from btpinball.engine.strategy_serialization import dumps, loads
 
 _worker_state = threading.local()  # A Dask worker may have several threads.
@@ -123,14 +122,3 @@ def call_isolated[Result](function: Callable[..., Result], *arguments: object) -
 def _escape_controls(text: str) -> str:
     """Replace the characters that a terminal would act on by their escape sequences."""
     return "".join(x if x.isprintable() else repr(x)[1:-1] for x in text)
-
-
-@contextmanager
-def collect_new_garbage() -> Iterator[None]:
-    """On exit, free the block's finished runs, which are reference cycles with large arrays."""
-    gc.freeze()  # The collection then skips all older objects, and takes microseconds.
-    try:
-        yield
-    finally:
-        gc.collect()
-        gc.unfreeze()

@@ -3,10 +3,8 @@
 It sets the lines' indexes directly, and calls the strategy's hooks only where they do something.
 """
 
-import gc
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from itertools import chain
 from typing import Any
 
@@ -20,12 +18,12 @@ from btpinball.engine.execution import MonitoredStrategy
 from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Indicator, Line, Strategy
 from btpinball.engine.feed.coordination import Coordinator
+from btpinball.engine.garbage import collect_garbage_rarely
 from btpinball.engine.line_arithmetic import compute_indicators
 from btpinball.engine.orders import add_notification
 from btpinball.engine.stepping import iterate_days
 from btpinball.engine.valuation import AccountLog
 
-GC_THRESHOLD = 200_000  # The number of allocations between collections.
 _STANDARD_LINE_NAMES = ("close", "low", "high", "open", "volume", "openinterest", "datetime")
 
 
@@ -92,20 +90,6 @@ def _bind_lines(series: LineSeries) -> None:
             setattr(series, name, getattr(series.lines, name))
 
 
-@contextmanager
-def _collect_garbage_rarely() -> Iterator[None]:
-    """backtrader keeps every order and notification, and each collection would traverse them."""
-    threshold, *older_thresholds = gc.get_threshold()
-    if not 0 < threshold < GC_THRESHOLD:
-        yield
-        return
-    gc.set_threshold(GC_THRESHOLD, *older_thresholds)
-    try:
-        yield
-    finally:
-        gc.set_threshold(threshold, *older_thresholds)
-
-
 def _has_listeners(strategy: Strategy) -> bool:
     """Return whether anything but the recorder receives the account's value on each bar."""
     return bool(
@@ -117,7 +101,7 @@ def _has_listeners(strategy: Strategy) -> bool:
     )
 
 
-@_collect_garbage_rarely()
+@collect_garbage_rarely()
 def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     """Run a strategy for which `is_supported` holds, on preloaded feeds."""
     compute_indicators(strategy)

@@ -3,6 +3,7 @@
 import datetime as dt
 from math import floor
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 
@@ -14,8 +15,10 @@ from btpinball.core.times import (
     localize_times,
 )
 
-EPOCH_DAY = dt.date(1970, 1, 1).toordinal()
+EPOCH = dt.datetime(1970, 1, 1)
+EPOCH_DAY = EPOCH.toordinal()
 # Day numbers are 10 microseconds apart, so a timestamp is rounded by up to half of that.
+ROUNDING_ERROR_SECONDS = 5e-6
 ROUNDING_ERROR_DAYS = 5 / MICROSECONDS_PER_DAY
 
 
@@ -54,6 +57,14 @@ def convert_to_day_numbers(times: pd.DatetimeIndex) -> FloatArray:
     microseconds = convert_to_datetime64(times).view(np.int64)
     days, remainders = np.divmod(microseconds, MICROSECONDS_PER_DAY)
     return np.asarray(days + EPOCH_DAY + remainders / MICROSECONDS_PER_DAY)
+
+
+def convert_to_datetime(day: float, zone: dt.tzinfo | None, is_naive: bool) -> dt.datetime:
+    """Return `bt.num2date`, in a third of its time for a whole second with no zone."""
+    seconds = (day - EPOCH_DAY) * SECONDS_PER_DAY
+    if zone is None and abs(seconds - (whole_seconds := round(seconds))) < ROUNDING_ERROR_SECONDS:
+        return EPOCH + dt.timedelta(0, whole_seconds)
+    return bt.num2date(day, zone, is_naive)  # type: ignore[no-any-return]
 
 
 def convert_to_timestamps(days: FloatArray, zone: dt.tzinfo | None = None) -> pd.DatetimeIndex:

@@ -1,16 +1,13 @@
 """The lines of a feed, with one more for each further column of its frame."""
 
 import datetime as dt
-from functools import lru_cache
 from math import nan
 
 import backtrader as bt
 
 from btpinball.data.adjustment import create_undeclared_error
 from btpinball.engine.feed.aliases import Line
-
-# The broker converts a bar's time for each position and fill, and a sweep does so for each point.
-_convert_day = lru_cache(maxsize=8_192)(bt.num2date)
+from btpinball.engine.feed.day_numbers import convert_to_datetime
 
 
 class GuardedLine(bt.LineBuffer):
@@ -26,8 +23,7 @@ class GuardedLine(bt.LineBuffer):
         index = self._idx + ago
         if index < 0:
             return dt.datetime.min
-        convert_day = _convert_day if tz is None else bt.num2date  # Some zones are not hashable.
-        return convert_day(self.array[index], tz or self._tz, naive)  # type: ignore[no-any-return]
+        return convert_to_datetime(self.array[index], tz or self._tz, naive)
 
     def date(self, ago: int = 0, tz: dt.tzinfo | None = None, naive: bool = True) -> dt.date:
         return self.datetime(ago, tz, naive).date()
