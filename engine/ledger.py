@@ -157,19 +157,21 @@ def list_fills(strategy: Strategy) -> list[Fill]:
     has_slippage = any(getattr(broker.p, name, 0) for name in ("slip_perc", "slip_fixed"))
     cheats_on_close = getattr(broker.p, "coc", False)
     step_days = {id(feed): get_step_days(feed) for feed in strategy.datas}
+    has_late_bars = any(getattr(feed, "late_steps", None) for feed in strategy.datas)
     for order, feed, execution in iterate_executions(strategy):
         day, price, cost, slippage = execution.dt, execution.price, execution.comm, 0.0
-        labels, days = feed.lines.datetime.array, step_days[id(feed)]
-        row = min(bisect_left(labels, day), len(days) - 1)
-        is_at_close = cheats_on_close and order.exectype == bt.Order.Market
-        if has_slippage:
-            first_price = order.created.pclose if is_at_close else feed.open.array[row]
-            slippage = _measure_slippage(order, price, first_price)
-            cost += slippage * abs(execution.size) * broker.getcommissioninfo(feed).p.mult
-        if is_at_close:  # It has the date of the bar before the one that executed it.
-            day = days[min(row + 1, len(days) - 1)]
-        elif days[row] != labels[row]:
-            day = days[row]
+        if has_slippage or cheats_on_close or has_late_bars:
+            days = step_days[id(feed)]
+            row = min(bisect_left(feed.lines.datetime.array, day), len(days) - 1)
+            is_at_close = cheats_on_close and order.exectype == bt.Order.Market
+            if has_slippage:
+                first_price = order.created.pclose if is_at_close else feed.open.array[row]
+                slippage = _measure_slippage(order, price, first_price)
+                cost += slippage * abs(execution.size) * broker.getcommissioninfo(feed).p.mult
+            if is_at_close:  # It has the date of the bar before the one that executed it.
+                day = days[min(row + 1, len(days) - 1)]
+            elif days[row] != feed.lines.datetime.array[row]:
+                day = days[row]
         fills.append(Fill(order, feed, day, price, execution.psize, slippage, cost))
     return fills
 

@@ -21,10 +21,8 @@ from btpinball.engine.feed.coordination import Coordinator
 from btpinball.engine.garbage import collect_garbage_rarely
 from btpinball.engine.line_arithmetic import compute_indicators
 from btpinball.engine.orders import add_notification
-from btpinball.engine.stepping import iterate_days
+from btpinball.engine.stepping import iterate_days, read_ticks_on_demand
 from btpinball.engine.valuation import AccountLog
-
-_STANDARD_LINE_NAMES = ("close", "low", "high", "open", "volume", "openinterest", "datetime")
 
 
 def _inherits_methods(instance: object, names: str, *bases: type) -> bool:
@@ -57,7 +55,7 @@ def is_supported(cerebro: Any, strategies: list[Strategy]) -> bool:
         and len(set(map(id, cerebro.datas))) == len(cerebro.datas)
         and all(
             _inherits_methods(feed, "advance advance_peek _tick_fill", bt.DataBase, PriceFeed)
-            and tuple(feed.getlinealiases()[:7]) == _STANDARD_LINE_NAMES
+            and feed.getlinealiases()[0] == "close"
             for feed in cerebro.datas
         )
     )
@@ -116,11 +114,12 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     if calls_user_code(cerebro.broker):  # The indicators must advance after the broker has run.
         groups = [[] for _ in feeds]
     days = iterate_days(feeds, groups)
-    if calls_user_code(cerebro.broker) or _has_listeners(strategy):
-        _run_all_hooks(cerebro, strategy, days)
-    else:
-        days = _advance_indicators(days, other_indicators) if other_indicators else days
-        _run_strategy_hooks(cerebro, strategy, recorder, days)
+    with read_ticks_on_demand(feeds):
+        if calls_user_code(cerebro.broker) or _has_listeners(strategy):
+            _run_all_hooks(cerebro, strategy, days)
+        else:
+            days = _advance_indicators(days, other_indicators) if other_indicators else days
+            _run_strategy_hooks(cerebro, strategy, recorder, days)
 
 
 def _advance_indicators(days: Iterator[float], indicators: list[Indicator]) -> Iterator[float]:

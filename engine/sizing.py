@@ -128,9 +128,9 @@ class RunnerBroker(BackBroker):
                 rank = max(self._rank_order(order), feed_ranks.get(feed, 0))
                 ranks[order.ref] = feed_ranks[feed] = rank
             self.submitted: deque[Order] = deque(sorted(self.submitted, key=lambda x: ranks[x.ref]))
-        if all("target_position" in x.info and x.parent is None for x in self.submitted):
-            while self.submitted:  # The check of the cash rejects none of these.
-                self.submit_accept(self.submitted.popleft())
+        elif self.submitted and "target_position" in (x := self.submitted[0]).info and not x.parent:
+            self.submit_accept(self.submitted.pop())  # The check of the cash would not reject it.
+            return
         super().check_submitted()
 
     def _rank_order(self, order: Order) -> int:

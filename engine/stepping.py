@@ -1,6 +1,8 @@
 """Advances preloaded feeds and their indicators by setting the lines' indexes directly."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache, partial
 from math import inf
 
 import numpy as np
@@ -9,6 +11,7 @@ from btpinball.core.arrays import FloatArray
 from btpinball.engine.adapter.inputs import copy_values
 from btpinball.engine.feed import PriceFeed
 from btpinball.engine.feed.aliases import Feed, Line
+from btpinball.engine.feed.subclassing import derive_class
 
 
 def get_step_days(feed: Feed) -> FloatArray:
@@ -16,6 +19,35 @@ def get_step_days(feed: Feed) -> FloatArray:
     if isinstance(feed, PriceFeed) and not feed._filters:
         return feed.step_days
     return copy_values(feed.datetime)
+
+
+def _read_tick(line_name: str, feed: Feed) -> float | None:
+    """backtrader leaves the ticks empty before the first bar, and on the last."""
+    line = getattr(feed.lines, line_name)
+    return line.array[line._idx] if 0 < line.lencount < len(line.array) - line.extension else None
+
+
+@cache
+def _create_tick_class(line_names: tuple[str, ...]) -> type:
+    ticks = {f"tick_{x}": property(partial(_read_tick, x)) for x in line_names if x != "datetime"}
+    return type("Ticks", (), ticks | {"tick_last": ticks["tick_close"]})
+
+
+@contextmanager
+def read_ticks_on_demand(feeds: list[Feed]) -> Iterator[None]:
+    """Make attributes such as `tick_open` read the lines, so that no bar has to set them."""
+    own_classes = [(feed, type(feed)) for feed in feeds]
+    for feed, own_class in own_classes:
+        tick_class = _create_tick_class(feed.getlinealiases())
+        feed.__class__ = derive_class(own_class, own_class, tick_class)
+    try:
+        yield
+    finally:
+        for feed, own_class in own_classes:
+            feed.__class__ = own_class
+            feed._tick_nullify()
+            if 0 < len(feed) < feed.buflen():  # The strategy stopped the run.
+                feed._tick_fill()
 
 
 def iterate_days(feeds: list[Feed], groups: list[list[Line]]) -> Iterator[float]:
@@ -29,24 +61,9 @@ def iterate_days(feeds: list[Feed], groups: list[list[Line]]) -> Iterator[float]
 
 def _iterate_feed(feed: Feed, lines: list[Line]) -> Iterator[float]:
     """Advance `feed` and `lines` to each bar, and yield its day number."""
-    bar_count = feed.buflen()
-    if not bar_count:
-        return
     own_lines = list(feed.lines)
-    closes, lows, highs, opens, volumes, interests, days = (x.array for x in own_lines[:7])
-    extra_names = feed.getlinealiases()[7:]
-    extra_ticks = [(f"tick_{name}", getattr(feed.lines, name).array) for name in extra_names]
-    bars = zip(
-        range(bar_count - 1), days, closes, lows, highs, opens, volumes, interests, strict=False
-    )
-    for index, day, close, low, high, open_, volume, interest in bars:
-        feed.tick_low, feed.tick_high, feed.tick_open = low, high, open_
-        feed.tick_volume, feed.tick_openinterest = volume, interest
-        feed.tick_close = feed.tick_last = close
+    for index, day in enumerate(feed.datetime.array[: feed.buflen()]):
         length = index + 1
-        if extra_ticks:
-            for name, values in extra_ticks:
-                setattr(feed, name, values[index])
         # Python specializes each loop for one class of line, and a shared loop is much slower.
         for line in own_lines:
             line._idx = index
@@ -55,11 +72,6 @@ def _iterate_feed(feed: Feed, lines: list[Line]) -> Iterator[float]:
             line._idx = index
             line.lencount = length
         yield day
-    # backtrader leaves the last bar's ticks empty.
-    feed._tick_nullify()
-    for line in own_lines + lines:
-        line._idx, line.lencount = bar_count - 1, bar_count
-    yield feed.datetime[0]
 
 
 def _merge_steps(steps: list[Iterator[float]], calendars: list[FloatArray]) -> Iterator[float]:
