@@ -8,6 +8,7 @@ from typing import Unpack, cast
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from btpinball.analysis.warning_collection import attach_warnings
 from btpinball.core.columns import (
@@ -24,7 +25,7 @@ from btpinball.data.gaps import warn_of_split_gaps
 from btpinball.data.prices import PriceSource, ReadOptions, check_read_options, is_path, load_bars
 from btpinball.scoring.bands import RollingQuantiles
 from btpinball.scoring.loss import MissingRule, RollingLoss
-from btpinball.scoring.outcomes import COLUMNS, compute_atr, tabulate_outcomes
+from btpinball.scoring.outcomes import COLUMNS, compute_relative_atr, tabulate_outcomes
 from btpinball.scoring.rank import (
     DEFAULT_HISTORY,
     EXTREME_RANK,
@@ -177,7 +178,8 @@ def analyze_loss(
     bars, actual, predicted = _select_columns(loaded.bars, actual, predicted)
     warn_of_split_gaps(loaded)
     selection = locate_date_range(pd.DatetimeIndex(bars.index), start, end)
-    inputs = pd.DataFrame({"actual": bars[actual], "predicted": bars[predicted]})[: selection.stop]
+    inputs = pd.DataFrame({"actual": bars[actual], "predicted": bars[predicted]}, copy=False)
+    inputs = inputs[: selection.stop]
     is_price = _is_price_column(actual, price_columns) and not (inputs["actual"] < 0).any()
     if relative_rank is None:
         relative_rank = relative or is_price
@@ -194,7 +196,7 @@ def analyze_loss(
         fallback = inputs["actual"].shift().abs() ** (1.0 if relative_rank else -1.0)
         band = band.mul((losses.iloc[:, 0] / ranked.iloc[:, 0]).fillna(fallback), axis="index")
     bar_losses = compute_losses(labels[:1], 1, relative).iloc[:, 0]
-    window_sums = losses.iloc[:, 0] * bar_losses.notna().rolling(length).sum()
+    shares = bar_losses / (losses.iloc[:, 0] * _count_present(bar_losses, length))
     latest = pd.DataFrame({"loss": losses.iloc[-1].array, "rank": ranks.iloc[-1].array}, labels)
     outcomes = pd.DataFrame(columns=COLUMNS).rename_axis("rank")
     if is_price:
@@ -212,9 +214,9 @@ def analyze_loss(
         losses=losses[selection],
         ranks=ranks[selection],
         band=band[selection],
-        bar_losses=pd.DataFrame({"loss": bar_losses, "share": bar_losses / window_sums})[selection],
+        bar_losses=pd.DataFrame({"loss": bar_losses, "share": shares}, copy=False)[selection],
         latest=latest.assign(level=latest["rank"].map(classify_rank)),
-        contributions=_rank_contributions(inputs.assign(loss=bar_losses)[-length:]),
+        contributions=_rank_contributions(inputs[-length:].assign(loss=bar_losses[-length:])),
         outcomes=outcomes,
     )
 
@@ -289,9 +291,17 @@ def _compute_losses(
     return pd.DataFrame(columns, inputs.index, copy=False).rename_axis(columns="quantile")
 
 
+def _count_present(values: pd.Series[float], length: int) -> NDArray[np.int32]:
+    """Count the values that are not NaN among the last `length`."""
+    counts = values.notna().to_numpy().cumsum(dtype=np.int32)
+    counts[length:] -= counts[:-length]
+    return counts
+
+
 def _compute_band(losses: pd.Series[float], history: int) -> pd.DataFrame:
     lines = RollingQuantiles(history, RANK_GUIDES).whole(np.asarray(losses, np.float64))
-    return pd.DataFrame(dict(zip(("lower", "median", "upper"), lines, strict=True)), losses.index)
+    columns = dict(zip(("lower", "median", "upper"), lines, strict=True))
+    return pd.DataFrame(columns, losses.index, copy=False)
 
 
 def _rank_contributions(window: pd.DataFrame) -> pd.DataFrame:
@@ -303,14 +313,15 @@ def _compute_outcomes(
     bars: pd.DataFrame, loss_ranks: pd.Series[float], first_row: int, length: int, history: int
 ) -> pd.DataFrame:
     """Tabulate the ranks from `first_row` on. Bars with a missing or zero close are left out."""
-    prices = bars.reindex(columns=["high", "low", "close"]).to_numpy(float).T
-    prices = np.where((prices > 0) & (prices < np.inf), prices, np.nan)
-    rows = np.flatnonzero(~np.isnan(prices[2]))
-    high, low, close = prices.take(rows, axis=1)
-    ranks = {"": np.asarray(loss_ranks, np.float64)[rows]}
-    if not np.isnan(high - low).all():
-        ranks["atr_"] = rolling_rank(compute_atr(high, low, close, length) / close, history)
-    start = np.searchsorted(rows, first_row)
+    close = bars["close"].to_numpy(float)
+    is_valid = (close > 0) & (close < np.inf)
+    rows = slice(None) if is_valid.all() else is_valid
+    close, ranks = close[rows], {"": loss_ranks.to_numpy(float)[rows]}
+    if "high" in bars and "low" in bars:
+        high, low = (bars[name].to_numpy(float)[rows] for name in ("high", "low"))
+        if ((high > 0) & (low > 0)).any():
+            ranks["atr_"] = rolling_rank(compute_relative_atr(high, low, close, length), history)
+    start = np.count_nonzero(is_valid[:first_row])
     return tabulate_outcomes(close[start:], {key: x[start:] for key, x in ranks.items()}, length)
 
 
