@@ -21,10 +21,10 @@ from btpinball.core.errors import (
 )
 from btpinball.core.frames import PANDAS_TYPES, check_single_series, convert_to_pandas
 from btpinball.core.validation import check_count, check_flag
+from btpinball.scoring.codes import Integers
 from btpinball.scoring.evaluation.evaluator import SCORECARD_COLUMNS, SKILL_COLUMNS, Evaluator
 from btpinball.scoring.evaluation.grouping import Segments
 from btpinball.scoring.evaluation.labels import build_labelled_panel, convert_to_horizons
-from btpinball.scoring.evaluation.panel import Integers
 from btpinball.scoring.evaluation.table import (
     Forecast,
     ForecastTable,

@@ -14,8 +14,9 @@ from btpinball.core.adjustment import scale_forecast
 from btpinball.core.columns import PRICE_COLUMNS
 from btpinball.core.errors import Message, Parameter, ParameterError
 from btpinball.core.validation import check_count
+from btpinball.scoring.codes import RowSelection
 from btpinball.scoring.evaluation.baseline import compute_historical_quantiles
-from btpinball.scoring.evaluation.panel import Panel, RowSelection
+from btpinball.scoring.evaluation.panel import Panel
 from btpinball.scoring.evaluation.table import Forecast, ForecastsByQuantile, ForecastTable
 from btpinball.scoring.rank import DEFAULT_HISTORY
 lazy from btpinball.scoring.recalibration import recalibrate_forecasts
@@ -50,7 +51,7 @@ class ColumnReader:
             forecast = replace(forecast, source=self.outcomes.prices[role], order=None)
         elif factors is not None:
             # A forecast that is to be lagged is in the units of the row on which it was made.
-            bar_counts = np.maximum(panel.horizons - lag, 0)
+            bar_counts = np.maximum(panel.distances - lag, 0)
             values = forecast.values
             parts = (
                 scale_forecast(label, values[x], factors[x], bar_counts[x])

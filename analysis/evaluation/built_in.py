@@ -27,16 +27,16 @@ def compute_built_in(
     for rows in panel.iterate_sequences():
         times = panel.times[panel.time_codes[rows]]
         bars = pd.DataFrame({name: x[rows] for name, x in columns.items()}, times, copy=False)
-        options: dict[str, Any] = {"horizon": int(panel.horizons[rows.start]), "returns": returns}
+        options: dict[str, Any] = {"horizon": int(panel.distances[rows].max()), "returns": returns}
         if is_shortfall:
             ahead[:, rows] = [forecast_shortfall(bars, q, ahead=True, **options) for q in quantiles]
         else:
             ahead[:, rows] = forecast_quantiles(bars, quantiles, ahead=True, **options).to_numpy().T
 
-    aligned = [panel.shift_sequences(values, panel.horizons) for values in ahead]
+    aligned = [panel.get_earlier_values(values, panel.distances) for values in ahead]
     if np.isnan(aligned[0]).all():
         raise DataError(
-            t"the built-in forecast needs at least {WARMUP_BARS + panel.horizons[0] + 1} bars on "
+            t"the built-in forecast needs at least {WARMUP_BARS + panel.distances[0] + 1} bars on "
             t"which the price moves, and there are {np.diff(panel.sequence_starts).max():,} in "
             t"all: give more, or name a column with {Parameter('forecasts', ...)}"
         )
@@ -51,9 +51,11 @@ def compute_built_in(
 
 def _check_outcomes(outcomes: Outcomes) -> None:
     panel = outcomes.panel
-    if len(panel.sequence_starts) - 1 > len(panel.series_names):
+    # Where most cutoffs have no row, the rows are not consecutive bars.
+    has_gaps = 2 * np.count_nonzero(np.diff(panel.observation_codes) > 1) > len(panel)
+    if has_gaps or len(panel.sequence_starts) - 1 > len(panel.series_names):
         raise DataError(
-            t"the built-in forecast needs one row for each time: name the forecast columns with "
+            t"the built-in forecast needs one row for each bar: name the forecast columns with "
             t"{Parameter('forecasts', ...)}"
         )
     if outcomes.is_level:
@@ -61,7 +63,7 @@ def _check_outcomes(outcomes: Outcomes) -> None:
     if outcomes.ambiguity or (outcomes.returns is None and not (outcomes.values < 0).any()):
         hint = outcomes.describe_returns_option()
         raise DataError("the built-in forecast depends on the kind of actual: ", hint)
-    if panel.horizons[0] > 1:
+    if panel.distances.max() > 1:
         raise ParameterError(
             t"the built-in forecast of returns has {Parameter('horizon', 1)} only: "
             t"score prices, or name the columns with {Parameter('forecasts', ...)}"

@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from btpinball.core.errors import Message, Parameter
-from btpinball.scoring.evaluation.panel import Integers
+from btpinball.scoring.codes import Integers
 from btpinball.scoring.evaluation.table import (
     ForecastsByQuantile,
     ForecastTable,
@@ -153,7 +153,7 @@ def _has_look_ahead(table: ForecastTable, forecasts: ForecastsByQuantile, quanti
     if detect_copy(actual, compute_center(forecasts, rows), compute_width(forecasts, rows)):
         return True
     # Where bars lie between two rows, an honest forecast knows most of the move between them.
-    if panel.skips_bars or np.median(np.diff(panel.observation_codes[rows])) > 1:
+    if np.median(np.diff(panel.observation_codes[rows])) > 1:
         return False
     opens = None if table.opens is None else table.opens[rows]
     series_codes = panel.series_codes[rows]

@@ -20,6 +20,7 @@ from btpinball.core.synonyms import SYNONYMS
 from btpinball.core.validation import check_count
 from btpinball.data.prices import ReadOptions, SymbolBars, mask_zero_prices, open_table
 from btpinball.data.sources import InputTable, collect_symbols, iterate_sources, try_reading
+from btpinball.scoring.codes import RowSelection
 from btpinball.scoring.evaluation.grouping import Segments
 from btpinball.scoring.evaluation.labels import (
     CUTOFF_NAME,
@@ -27,7 +28,7 @@ from btpinball.scoring.evaluation.labels import (
     convert_to_horizons,
     find_optional_column,
 )
-from btpinball.scoring.evaluation.panel import Panel, RowSelection, convert_to_codes
+from btpinball.scoring.evaluation.panel import Panel
 
 HORIZON_NAME = "horizon"
 TARGET_NAMES = SYNONYMS["actual"].split()  # y, actual and the like, which need not be prices
@@ -158,22 +159,16 @@ def build_frame_panel(
     frame: pd.DataFrame, series: Sequence[str], horizon: int | str | None, lag: int
 ) -> tuple[Panel, RowSelection, bool]:
     """Return the panel of `frame`, its row order, and whether anything states the horizon."""
-    keys, has_cutoffs = (
-        _combine_series_keys(frame, series),
-        find_optional_column(frame, CUTOFF_NAME),
-    )
+    keys = _combine_series_keys(frame, series)
     if horizon is None:
         horizon = find_optional_column(frame, HORIZON_NAME)
-    if not isinstance(horizon, str):
-        horizon = lag if horizon is None and lag > 1 and not has_cutoffs else horizon
-        count = None if horizon is None else check_count("horizon", horizon)
-        return build_labelled_panel(frame, keys, count)
-    horizons = convert_to_horizons(f"column {horizon!r}", get_numbers(frame, horizon))
-    if has_cutoffs:  # they give the overlap, and the column gives the horizons that are reported
-        panel, order, has_horizon = build_labelled_panel(frame, keys, None)
-        if has_horizon:
-            return replace(panel, stated_horizons=convert_to_codes(horizons[order])), order, True
-    return build_labelled_panel(frame, keys, horizons)
+    if isinstance(horizon, str):
+        horizons = convert_to_horizons(f"column {horizon!r}", get_numbers(frame, horizon))
+        return build_labelled_panel(frame, keys, horizons)
+    if horizon is None and lag > 1 and not find_optional_column(frame, CUTOFF_NAME):
+        horizon = lag
+    count = None if horizon is None else check_count("horizon", horizon)
+    return build_labelled_panel(frame, keys, count)
 
 
 def _combine_series_keys(frame: pd.DataFrame, keys: Sequence[str]) -> pd.Index | None:

@@ -14,8 +14,9 @@ from btpinball.core.columns import PRICE_COLUMNS, convert_to_identifier, match_r
 from btpinball.core.errors import DataError, Message, Parameter
 from btpinball.data.adjustment import adjust_bars
 from btpinball.data.gaps import warn_of_split_gaps
+from btpinball.scoring.codes import RowSelection
 from btpinball.scoring.evaluation.baseline import MoveScale, create_move_scale, has_price_levels
-from btpinball.scoring.evaluation.panel import Panel, RowSelection
+from btpinball.scoring.evaluation.panel import Panel
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +50,14 @@ class Outcomes:
             t"{Parameter('returns', True)} if it is a return or another stationary value"
         )
 
-    def create_move_scale(self, purpose: str, bar_count: int | None = None) -> MoveScale:
-        """Return the scale of moves over `bar_count` bars, or over each row's horizon."""
+    def create_move_scale(self, purpose: str, is_per_row: bool = False) -> MoveScale:
+        """Return the scale of moves since each row's cutoff, or since the previous time's row."""
         if self.ambiguity:
             raise DataError(f"{purpose} depends on the kind of actual: ", self.ambiguity)
         if not self.is_level:
             return MoveScale()
-        origins = self.panel.get_earlier_values(self.values, bar_count or self.panel.horizons)
+        distances = 1 if is_per_row else self.panel.distances
+        origins = self.panel.get_earlier_values(self.values, distances, fill_forward=is_per_row)
         return create_move_scale(origins, self.is_price)
 
 

@@ -109,12 +109,12 @@ class EvaluationResult:
     @cached_property
     def horizon(self) -> int:
         """The longest horizon, in bars."""
-        return int(self._table.panel.reported_horizons.max())
+        return int(self._table.panel.horizons.max())
 
     @cached_property
     def min_horizon(self) -> int:
         """The shortest horizon, in bars."""
-        return int(self._table.panel.reported_horizons.min())
+        return int(self._table.panel.horizons.min())
 
     @cached_property
     def intervals(self) -> pd.DataFrame:
@@ -182,7 +182,7 @@ class EvaluationResult:
         if (segments := self._evaluator.segments) is not None:
             segmentations.insert(0, SegmentVerdicts(self.scores, segments.index))
         elif self.min_horizon < self.horizon:
-            horizons = pd.Index(self._table.panel.reported_horizons, name="horizon")
+            horizons = pd.Index(self._table.panel.horizons, name="horizon")
             segments = Segments.from_labels([horizons])
             scores = Evaluator(replace(self._table, baselines={}), segments).compute_scores()
             segmentations.insert(0, SegmentVerdicts(scores, segments.index))
@@ -254,7 +254,7 @@ class EvaluationResult:
             "series": pd.Categorical.from_codes(
                 panel.series_codes, pd.Index(panel.series_names.tolist())
             ),
-            "horizon": panel.reported_horizons,
+            "horizon": panel.horizons,
             "actual": self._table.actual,
         }
         return pd.DataFrame(columns)

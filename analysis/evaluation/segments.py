@@ -7,8 +7,9 @@ from btpinball.analysis.evaluation.assembly import choose_history
 from btpinball.analysis.evaluation.loading import get_labels
 from btpinball.analysis.evaluation.outcomes import Outcomes
 from btpinball.core.errors import Parameter, ParameterError
+from btpinball.scoring.codes import RowSelection
 from btpinball.scoring.evaluation.grouping import Segments
-from btpinball.scoring.evaluation.panel import Panel, RowSelection
+from btpinball.scoring.evaluation.panel import Panel
 from btpinball.scoring.evaluation.table import ForecastTable
 from btpinball.scoring.rank import rolling_rank
 
@@ -47,7 +48,7 @@ def compute_segment_labels(
 
 def _derive_labels(key: str, panel: Panel) -> pd.Index:
     if key == "horizon":
-        return pd.Index(panel.reported_horizons, dtype=int)
+        return pd.Index(panel.horizons, dtype=int)
     if key == "series":
         return pd.CategoricalIndex(
             pd.Categorical.from_codes(panel.series_codes, panel.series_names)
@@ -63,7 +64,8 @@ def _derive_labels(key: str, panel: Panel) -> pd.Index:
 def _classify_volatility(outcomes: Outcomes) -> pd.Categorical:
     """Return the tercile of the recent moves' size in its own history, as known at the origin."""
     panel, actual, history = outcomes.panel, outcomes.values, choose_history(outcomes.panel)
-    sizes = np.abs(outcomes.create_move_scale("the volatility", 1).convert_to_moves(actual))
+    scale = outcomes.create_move_scale("the volatility", is_per_row=True)
+    sizes = np.abs(scale.convert_to_moves(actual))
     ranks = np.full(len(actual) + 1, np.nan)  # a link of -1 reads the last element
     for rows in panel.iterate_sequences():
         means = (

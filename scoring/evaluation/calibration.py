@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 lazy from scipy.special import betainc, gammainc, ndtr, ndtri, stdtr, xlogy
 
 from btpinball.core.arrays import FloatArray
+from btpinball.scoring.codes import Mask
 from btpinball.scoring.evaluation.dependence import MIN_MEASURED_BLOCK_COUNT, Dependence
-from btpinball.scoring.evaluation.panel import Mask
 from btpinball.scoring.significance import SIGNIFICANCE_LEVEL
 lazy from btpinball.scoring.kernels.evaluation import HISTORY_COUNT
 

@@ -46,7 +46,7 @@ def estimate_series_correlation(panel: Panel, errors: FloatArray) -> SeriesCorre
     rows = panel.nearest_rows
     series_codes, errors = panel.series_codes[rows], errors[rows]
     changes = np.where(np.diff(series_codes, prepend=-1), np.nan, np.diff(errors, prepend=np.nan))
-    shocks = np.where(panel.horizons[rows] == 1, errors, changes)
+    shocks = np.where(panel.distances[rows] == 1, errors, changes)
     is_present = np.isfinite(shocks)
     series_codes, shocks = series_codes[is_present], shocks[is_present]
     time_codes = panel.time_codes[rows[is_present]]

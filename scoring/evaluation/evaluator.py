@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
+from btpinball.scoring.codes import Integers, Mask
 from btpinball.scoring.evaluation.calibration import (
     CoverageTest,
     compute_christoffersen_p,
@@ -29,7 +30,6 @@ from btpinball.scoring.evaluation.dependence import (
     measure_dependence,
 )
 from btpinball.scoring.evaluation.grouping import Grouping, Segments
-from btpinball.scoring.evaluation.panel import Integers, Mask
 from btpinball.scoring.evaluation.table import (
     ForecastTable,
     compute_center,
@@ -289,10 +289,11 @@ class Evaluator:
     def _score_shortfall(self, model: str, quantile: float) -> Columns:
         table, grouping = self.table, self.grouping
         rate, sign = (quantile, 1) if quantile <= 0.5 else (1 - quantile, -1)
-        lines = (x[model][quantile].values for x in (table.forecasts, table.shortfalls))
-        actual, forecast, shortfall = (
-            sign * table.move_scale.convert_to_moves(x) for x in (table.actual, *lines)
+        lines = (
+            table.actual,
+            *(x[model][quantile].values for x in (table.forecasts, table.shortfalls)),
         )
+        actual, forecast, shortfall = (sign * x for x in lines)
         depths = np.maximum(forecast - actual, 0)
         excesses = depths / np.where(shortfall < forecast, forecast - shortfall, np.nan)
         is_scored, is_breach = ~np.isnan(excesses), excesses > 0
@@ -314,9 +315,12 @@ class Evaluator:
             effective_count / 2,
         )
         p = compute_shortfall_p(total, square_sum, expected, effective_count, rate, dependence)
+        # The remaining figures measure moves, which need the actual at the cutoff.
+        actual, forecast, shortfall = (sign * table.move_scale.convert_to_moves(x) for x in lines)
+        depths = np.maximum(forecast - actual, 0)
         fz0_losses = (forecast - depths / rate) / shortfall + np.log(-shortfall) - 1
-        has_fz0 = is_scored & (shortfall < 0)
-        realized, predicted = (grouping.sum_rows(x, is_breach) for x in (actual, shortfall))
+        has_fz0, has_move = is_scored & (shortfall < 0), is_breach & ~np.isnan(actual)
+        realized, predicted = (grouping.sum_rows(x, has_move) for x in (actual, shortfall))
         columns = {
             "bars": bar_count,
             "breach_count": breach_count,

@@ -15,14 +15,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
-from btpinball.scoring.evaluation.panel import (
-    Codes,
-    Integers,
-    Mask,
-    Panel,
-    convert_to_codes,
-    rank_keys,
-)
+from btpinball.scoring.codes import Codes, Integers, Mask
+from btpinball.scoring.evaluation.panel import Panel, convert_to_codes, rank_keys
 lazy from btpinball.scoring.kernels import evaluation as kernels
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 

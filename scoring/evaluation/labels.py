@@ -8,7 +8,8 @@ from btpinball.core.arrays import FloatArray
 from btpinball.core.columns import match_name
 from btpinball.core.errors import DataError, MultipleSeriesError, Parameter, ParameterError
 from btpinball.core.frames import RowLabels, find_row_labels
-from btpinball.scoring.evaluation.panel import Integers, Panel, RowSelection, build_panel
+from btpinball.scoring.codes import Integers, RowSelection
+from btpinball.scoring.evaluation.panel import Panel, build_panel
 
 CUTOFF_NAME = "cutoff"
 
@@ -34,7 +35,7 @@ def build_labelled_panel(
 ) -> tuple[Panel, RowSelection, bool]:
     """Return the panel of `frame`, its row order, and whether the horizon is known.
 
-    `series` and `horizon` have priority over the symbols and the cutoffs of `frame`.
+    `series` has priority over the symbols of `frame`, and `horizon` over a count from its cutoffs.
     """
     cutoffs = None
     if name := find_optional_column(frame, CUTOFF_NAME):
@@ -45,19 +46,18 @@ def build_labelled_panel(
     labels = find_row_labels(frame)
     times = _require_ordered_times(labels)
     series = labels.symbols if series is None else series
-    if times is None:
-        cutoffs = None
-    if cutoffs is not None and horizon is None:
+    if cutoffs is not None and times is not None:
         cutoffs = _require_ordered_times(find_row_labels(pd.DataFrame(index=cutoffs)))
-        return *build_panel(len(frame), times, series, cutoffs=cutoffs), True
+    else:
+        cutoffs = None
     try:
-        panel, order = build_panel(len(frame), times, series, 1 if horizon is None else horizon)
+        panel, order = build_panel(len(frame), times, series, horizon, cutoffs)
     except MultipleSeriesError:
-        if cutoffs is None:
+        if cutoffs is None or not isinstance(horizon, int):
             raise
         message = t"the cutoffs give each row its own horizon: omit {Parameter('horizon')}"
         raise ParameterError(message) from None
-    return panel, order, horizon is not None
+    return panel, order, horizon is not None or cutoffs is not None
 
 
 def _require_ordered_times(labels: RowLabels) -> pd.Index | None:

@@ -1,15 +1,15 @@
 """The structure of a forecast table: the series, time and horizon of each row.
 
-An *observation* is a series at one time, and a *row* is a forecast of it at one horizon. A
-*sequence* is the rows of one series at one horizon. A *period* is a time at which forecasts were
-made.
+An *observation* is a series at one time, and a *row* is a forecast of it at one horizon. A cutoff
+is an observation too, and may have no row. A *sequence* is the rows of one series at one horizon. A
+*period* is a time at which forecasts were made.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -17,13 +17,10 @@ from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import DataError, MultipleSeriesError, Parameter
+from btpinball.scoring.codes import Codes, Integers, Mask, RowSelection
+from btpinball.scoring.evaluation.cutoffs import build_calendar, check_steps
 lazy from btpinball.scoring.kernels import evaluation as kernels
 lazy from btpinball.scoring.kernels.compilation import prepare_input
-
-type Codes = NDArray[np.int32]
-type Integers = NDArray[np.integer[Any]]
-type Mask = NDArray[np.bool_]
-type RowSelection = slice | NDArray[np.intp] | Mask
 
 MAX_SAMPLED_STEPS = 10_000
 MAX_KEYS_PER_ROW = 16  # bounds the memory of a lookup table
@@ -41,9 +38,7 @@ class Panel:
     observation_codes: Codes  # ascending by series, then by time
     period_codes: Codes
     lag_counts: Codes  # the number of later periods that begin before the outcome is known
-    # `horizons` counts the table's rows. These are the user's counts, if the table skips some bars.
-    stated_horizons: Codes | None = None
-    skips_bars: bool = False  # whether some bars between two cutoffs have no row
+    distances: Codes  # in observations from the cutoff; less than the horizon if bars are omitted
 
     def __len__(self) -> int:
         return len(self.horizons)
@@ -58,10 +53,6 @@ class Panel:
     def has_several_horizons(self) -> bool:
         return len(np.unique(self.horizons[self.sequence_starts[:-1]])) > 1
 
-    @property
-    def reported_horizons(self) -> Codes:
-        return self.horizons if self.stated_horizons is None else self.stated_horizons
-
     def iterate_sequences(self) -> Iterator[slice]:
         return (slice(*bounds) for bounds in pairwise(self.sequence_starts.tolist()))
 
@@ -72,7 +63,7 @@ class Panel:
     @cached_property
     def links(self) -> Codes:
         """For each row, its sequence's latest row whose outcome is known at its origin, or -1."""
-        if self.horizons.max(initial=1) > 1:
+        if self.distances.max(initial=1) > 1:
             return self.link_rows(np.arange(len(self), dtype=np.int32), self.series_codes)
         links = np.arange(-1, len(self) - 1, dtype=np.int32)
         links[self.sequence_starts[:-1]] = -1
@@ -87,49 +78,46 @@ class Panel:
 
     def link_rows(self, order: Integers, segment_codes: Integers) -> Codes:
         """Return `links` within each segment. `order` lists the rows by segment."""
-        arrays = order, self.series_codes, self.horizons, segment_codes, self.observation_codes
+        groups = self.series_codes, self.horizons, segment_codes
+        arrays = order, *groups, self.observation_codes, self.distances
         return kernels.link_rows(*map(convert_to_codes, arrays))
 
-    def get_earlier_values(self, values: FloatArray, bar_counts: int | Codes) -> FloatArray:
-        """Return the value of each row's series `bar_counts` observations earlier, or NaN."""
+    def get_earlier_values(
+        self, values: FloatArray, distances: int | Codes, fill_forward: bool = False
+    ) -> FloatArray:
+        """Return the value of each row's series `distances` observations earlier.
+
+        If that has no row, it is NaN or, with `fill_forward`, the series' last value before it.
+        """
         if not len(self):
             return values
-        counts = _expand_codes(np.asarray(bar_counts), len(self))
+        counts = _expand_codes(np.asarray(distances), len(self))
         return kernels.find_earlier_values(
-            prepare_input(values), self.series_codes, self.observation_codes, counts
+            prepare_input(values), self.series_codes, self.observation_codes, counts, fill_forward
         )
 
-    def shift_sequences(self, values: FloatArray, row_counts: int | Codes) -> FloatArray:
-        """Move each value `row_counts` rows later within its sequence."""
-        sources = np.arange(len(values)) - np.minimum(row_counts, len(values))
+    def shift_sequences(self, values: FloatArray, row_count: int) -> FloatArray:
+        """Move each value `row_count` rows later within its sequence."""
+        sources = np.arange(len(values)) - min(row_count, len(values))
         starts = self.repeat_by_sequence(self.sequence_starts[:-1])
         return np.where(sources >= starts, values.take(sources, mode="clip"), np.nan)
 
     def select_rows(self, rows: NDArray[np.intp]) -> Self:
-        arrays = {name: getattr(self, name).take(rows) for name in _ROW_ARRAY_NAMES}
-        stated = None if self.stated_horizons is None else self.stated_horizons.take(rows)
-        return replace(self, stated_horizons=stated, **arrays)
-
-
-_ROW_ARRAY_NAMES = Panel.__annotations__.keys() - {
-    "times",
-    "series_names",
-    "stated_horizons",
-    "skips_bars",
-}
+        names = Panel.__annotations__.keys() - {"times", "series_names"}
+        return replace(self, **{name: getattr(self, name).take(rows) for name in names})
 
 
 def build_panel(
     row_count: int,
     times: pd.Index | None = None,
     series: pd.Index | None = None,
-    horizon: int | Integers = 1,
+    horizon: int | Integers | None = None,
     cutoffs: pd.Index | None = None,
 ) -> tuple[Panel, RowSelection]:
     """Return the panel of a table, and the selection that sorts the table's rows into it.
 
-    Without `times`, each series' rows are consecutive bars. `cutoffs`, the times at which the
-    forecasts were made, replace `horizon`.
+    Without `times`, each series' rows are consecutive bars. `cutoffs` are the times at which the
+    forecasts were made. They give the overlap, and the default `horizon`, which is otherwise 1.
     """
     series_codes, series_names = np.zeros(row_count, np.int32), pd.Index([""])
     if series is not None:
@@ -147,58 +135,48 @@ def build_panel(
         keys, observation_codes = rank_keys(keys)
 
     if cutoffs is None:
-        horizons: Integers = convert_to_codes(np.minimum(horizon, max(row_count, 1)))
+        distances: Integers = convert_to_codes(
+            np.minimum(1 if horizon is None else horizon, max(row_count, 1))
+        )
         # Where series have different timestamps, one bar of a series spans several time codes.
         steps = np.diff(keys[:MAX_SAMPLED_STEPS])
-        spans = horizons * (int(np.median(steps)) if len(series_names) > 1 and len(steps) else 1)
+        spans = distances * (int(np.median(steps)) if len(series_names) > 1 and len(steps) else 1)
         period_codes, lag_counts = time_codes + (spans.max() - spans), spans - 1
     else:
-        period_codes, lag_counts, horizons = _locate_cutoffs(
-            cutoffs, times, keys, observation_codes
+        period_codes, lag_counts, observation_codes, distances = _locate_cutoffs(
+            cutoffs, times, time_codes, series_codes, has_horizon=horizon is not None
         )
 
-    arrays = time_codes, series_codes, horizons, observation_codes, period_codes, lag_counts
-    panel = Panel(times, series_names, *(_expand_codes(x, row_count) for x in arrays))  # type: ignore[arg-type]
-    if cutoffs is not None:
-        # Where no bar is skipped, every cutoff but the first is the time of a row.
-        unlisted_count = np.count_nonzero(~cutoffs.unique().isin(times))
-        panel = replace(panel, skips_bars=bool(unlisted_count > 1))
+    horizons = distances if cutoffs is None or horizon is None else np.asarray(horizon)
+    codes = time_codes, series_codes, horizons, observation_codes, period_codes, lag_counts
+    panel = Panel(times, series_names, *(_expand_codes(x, row_count) for x in (*codes, distances)))
     if is_sorted and (not row_count or horizons.min() == horizons.max()):
         return panel, slice(None)
     return _sort_rows(panel)
 
 
 def _locate_cutoffs(
-    cutoffs: pd.Index, times: pd.Index, keys: Integers, observation_codes: Integers
-) -> tuple[Codes, Integers, Integers]:
-    """Return each row's period, lag count and horizon.
-
-    `keys` has `series code * len(times) + time code` for each observation, in ascending order.
-    """
-    series_codes, time_codes = np.divmod(keys[observation_codes], len(times))
+    cutoffs: pd.Index, times: pd.Index, time_codes: Codes, series_codes: Codes, has_horizon: bool
+) -> tuple[Codes, Integers, Integers, Integers]:
+    """Return each row's period, lag count, observation and distance."""
     period_codes, cutoffs = _factorize_labels("cutoff", cutoffs)
-    known_counts, cutoff_counts = _interleave_times(times, cutoffs)
-    lag_counts = cutoff_counts[time_codes] - 1 - period_codes
+    merged_times, time_ranks, cutoff_ranks = _merge_times(times, cutoffs)
+    lag_counts = cutoff_ranks.searchsorted(time_ranks)[time_codes] - 1 - period_codes
     if lag_counts.min() < 0:
         row = lag_counts.argmin()
         raise DataError(
             f"the forecast of {times[time_codes[row]]} has the cutoff "
             f"{cutoffs[period_codes[row]]}: a cutoff must be earlier than the time it forecasts"
         )
-    series_keys = np.arange(series_codes.max() + 1) * len(times)
-    origins = keys.searchsorted(series_keys[series_codes] + known_counts[period_codes])
-    horizons = observation_codes - origins + 1
-    first_times = keys[keys.searchsorted(series_keys)] - series_keys
-    rows = np.flatnonzero(period_codes < cutoff_counts[first_times][series_codes])
-    horizons[rows] += _count_later_cutoffs(series_codes[rows], period_codes[rows])
-    return period_codes, lag_counts, horizons
-
-
-def _count_later_cutoffs(series_codes: Codes, period_codes: Codes) -> Integers:
-    """Count each row's later cutoffs: bars that precede the first outcome, and so have no row."""
-    period_count = np.int64(period_codes.max() + 1)
-    distinct, ranks = rank_keys(series_codes * period_count + period_codes)
-    return distinct.searchsorted((series_codes + 1) * period_count) - 1 - ranks
+    calendar = build_calendar(merged_times, time_ranks)
+    # A cutoff on a weekend, or later on a row's date, is the same observation as that last bar.
+    cutoff_ranks = calendar.positions.searchsorted(calendar.positions[cutoff_ranks])
+    ranks = np.array([time_ranks[time_codes], cutoff_ranks[period_codes]])
+    keys, codes = rank_keys((series_codes * np.int64(len(merged_times)) + ranks).ravel())
+    targets, origins = codes.reshape(2, -1)
+    if not has_horizon:
+        check_steps(calendar, keys, targets, origins)
+    return period_codes, lag_counts, targets, targets - origins
 
 
 def _sort_rows(panel: Panel) -> tuple[Panel, RowSelection]:
@@ -231,18 +209,19 @@ def rank_keys(keys: Integers) -> tuple[Integers, Integers]:
     return distinct, ranks[keys]
 
 
-def _interleave_times(times: pd.Index, cutoffs: pd.Index) -> tuple[Integers, Integers]:
-    """Count the times up to each cutoff, and the cutoffs before each time."""
+def _merge_times(times: pd.Index, cutoffs: pd.Index) -> tuple[pd.Index, Integers, Integers]:
+    """Return the sorted union of `times` and `cutoffs`, and the index of each in it."""
+    if isinstance(times, pd.DatetimeIndex) and getattr(cutoffs, "tz", None) and times.tz:
+        cutoffs = pd.DatetimeIndex(cutoffs).tz_convert(times.tz)
     try:
-        merged, _ = pd.factorize(times.append(cutoffs), sort=True)
+        ranks, merged = times.append(cutoffs).factorize(sort=True)
         if (times.dtype.kind == "M") != (cutoffs.dtype.kind == "M"):
             raise TypeError
     except TypeError:
         raise DataError(
             f"cannot compare cutoffs such as {cutoffs[0]} with times such as {times[0]}"
         ) from None
-    time_ranks, cutoff_ranks = merged[: len(times)], merged[len(times) :]
-    return time_ranks.searchsorted(cutoff_ranks, "right"), cutoff_ranks.searchsorted(time_ranks)
+    return pd.Index(merged), ranks[: len(times)], ranks[len(times) :]
 
 
 def _number_rows(series_codes: Codes) -> pd.Index:

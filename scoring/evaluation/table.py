@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import DataError, Message, Parameter, ParameterError
 from btpinball.core.validation import check_fraction
+from btpinball.scoring.codes import Mask, RowSelection
 from btpinball.scoring.evaluation.baseline import MoveScale
-from btpinball.scoring.evaluation.panel import Mask, Panel, RowSelection
+from btpinball.scoring.evaluation.panel import Panel
 from btpinball.scoring.evaluation.timing_checks import (
     MAX_EXAMINED_ROWS,
     RecentRows,
@@ -154,7 +155,7 @@ class ForecastTable:
             panel.observation_codes,
             0 if is_relative else MIN_SCALE_CHANGE_COUNT,
         )
-        scales = panel.get_earlier_values(scales, panel.horizons)
+        scales = panel.get_earlier_values(scales, panel.distances, fill_forward=True)
         if not is_relative:
             # A series that has hardly moved would decide the ranking, so the forecasts set a floor.
             np.fmax(scales, self._compute_forecast_spreads(), out=scales)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from btpinball.core.arrays import FloatArray, shift_values
 from btpinball.core.errors import Message, Parameter
-from btpinball.scoring.evaluation.panel import Integers
+from btpinball.scoring.codes import Integers
 
 MAX_EXAMINED_ROWS = 5_000
 MIN_SERIES_LENGTH = 20

@@ -22,16 +22,14 @@ def compute_traffic_lights(table: ForecastTable) -> pd.DataFrame:
     panel, records, has_outcome = table.panel, [], ~np.isnan(table.actual)
     if table.factors is not None:  # a forecast that spans a split was dropped, and is not missing
         has_outcome[1:] &= np.abs(np.diff(np.log(table.factors))) <= MIN_SPLIT_STEP
-    # Where bars have no row, a forecast that is one row after its cutoff may span several bars.
-    lacks_horizons = panel.skips_bars and panel.stated_horizons is None
     for model, quantile, forecast in table.iterate_forecasts():
-        if quantile not in BASEL_QUANTILES or lacks_horizons or model in table.missing_horizons:
+        if quantile not in BASEL_QUANTILES or model in table.missing_horizons:
             continue
         is_breach, is_missing = table.find_breaches(forecast, quantile), np.isnan(forecast.values)
         for sequence in panel.iterate_sequences():
             has_started = np.logical_or.accumulate(~is_missing[sequence])
             rows = sequence.start + np.flatnonzero(has_started & has_outcome[sequence])
-            if panel.reported_horizons[sequence.start] > 1 or len(rows) < BASEL_BAR_COUNT:
+            if panel.horizons[sequence.start] > 1 or len(rows) < BASEL_BAR_COUNT:
                 continue
             totals = np.r_[0, np.cumsum(is_breach[rows] | is_missing[rows])]
             counts = totals[BASEL_BAR_COUNT:] - totals[:-BASEL_BAR_COUNT]

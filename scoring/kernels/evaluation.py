@@ -1,16 +1,13 @@
 """Loops over the rows and cells of a forecast table. `scoring.evaluation` defines those terms."""
 
-from typing import Any
-
 import numpy as np
 from numpy import uint64
 from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
+from btpinball.scoring.codes import Codes
 from btpinball.scoring.kernels.compilation import compile_kernel
 from btpinball.scoring.kernels.loss import compute_loss
-
-type Codes = NDArray[np.int32]
 
 # A row's history is a 1 bit, then a bit for each of its last four outcomes: 1 for a breach.
 HISTORY_COUNT = 32
@@ -19,7 +16,12 @@ _MISSING_ROW, _EMPTY_HISTORY, _FULL_HISTORY = 0, 1, 16
 
 @compile_kernel
 def link_rows(
-    order: Codes, series_codes: Codes, horizons: Codes, segment_codes: Codes, observations: Codes
+    order: Codes,
+    series_codes: Codes,
+    horizons: Codes,
+    segment_codes: Codes,
+    observations: Codes,
+    distances: Codes,
 ) -> Codes:
     """Return, for each row, its group's latest row with an outcome known at its origin, or -1.
 
@@ -35,7 +37,7 @@ def link_rows(
             or segment_codes[row] != segment_codes[first]
         ):
             start = cursor = index
-        while observations[order[cursor]] <= observations[row] - horizons[row]:
+        while observations[order[cursor]] <= observations[row] - distances[row]:
             cursor += 1
         links[row] = order[cursor - 1] if cursor > start else -1
     return links
@@ -43,15 +45,23 @@ def link_rows(
 
 @compile_kernel
 def find_earlier_values(
-    values: FloatArray, series_codes: Codes, observations: Codes, bar_counts: Codes
+    values: FloatArray,
+    series_codes: Codes,
+    observations: Codes,
+    distances: Codes,
+    fill_forward: bool,
 ) -> FloatArray:
-    """Return the value of each row's series `bar_counts` observations earlier, or NaN."""
+    """Return the value of each row's series `distances` observations earlier, or NaN."""
     rows = np.full(observations.max() + 1, -1, np.int32)
     for row, observation in enumerate(observations):
         rows[observation] = row
+    if fill_forward:
+        for index in range(1, len(rows)):
+            if rows[index] < 0:
+                rows[index] = rows[index - 1]
     earlier = np.empty(len(values))
     for row, observation in enumerate(observations):
-        source = rows[observation - bar_counts[row]] if observation >= bar_counts[row] else -1
+        source = rows[observation - distances[row]] if observation >= distances[row] else -1
         is_known = source >= 0 and series_codes[source] == series_codes[row]
         earlier[row] = values[source] if is_known else np.nan
     return earlier
@@ -172,7 +182,7 @@ def sum_present_values(values: FloatArray, codes: Codes, sums: FloatArray) -> No
 def sum_window_products(
     sums: FloatArray,
     counts: FloatArray,
-    periods: NDArray[np.integer[Any]],
+    periods: Codes,
     starts: Codes,
     lag_counts: Codes,
 ) -> FloatArray:

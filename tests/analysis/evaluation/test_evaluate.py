@@ -543,13 +543,3 @@ def test_invalid_input(table, options, message):
 def test_wrong_argument_types(options):
     with pytest.raises(TypeError, match=next(iter(options))):
         evaluate_forecasts(**{"table": TABLE} | options)
-
-
-def test_cutoffs_that_skip_bars_get_a_traffic_light_only_for_a_stated_horizon_of_one():
-    cutoffs = 20 * np.arange(300)
-    actual = np.random.default_rng(0).normal(size=300)
-    table = pd.DataFrame({"cutoff": cutoffs, "ds": cutoffs + 10, "y": actual, "q01": -2.326})
-    assert evaluate_forecasts(table).traffic_lights.empty
-    assert evaluate_forecasts(table.assign(horizon=10)).traffic_lights.empty
-    lights = evaluate_forecasts(table.assign(ds=cutoffs + 1, horizon=1)).traffic_lights
-    assert lights["breach_count"].item() == np.count_nonzero(actual[-250:] < -2.326)

@@ -1,0 +1,94 @@
+"""The calendar of a table with cutoffs, and evidence that the table omits steps.
+
+A horizon is counted in the table's times and cutoffs, so it is too short if a step has no row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from btpinball.core.arrays import FloatArray
+from btpinball.core.errors import DataError, Parameter
+from btpinball.core.times import convert_to_wall_clock
+from btpinball.scoring.codes import Integers, Mask
+
+DAY = np.timedelta64(1, "D")
+MAX_SESSION_DAYS = 20 / 24
+STANDARD_BAR_DAYS = np.r_[np.array([1 / 60, 1, 5, 10, 15, 30, 60, 240]) / 1440, 1, 7, 30, 91, 365]
+# A gap at one step of more than this share of the windows is an omission, and not a closure.
+MAX_CLOSURE_SHARE = 0.7
+MIN_CUTOFF_COUNT = 3  # with fewer, a holiday can fall on the same step of every window
+
+
+class Calendar(NamedTuple):
+    """The distinct `times` and cutoffs of a table, in ascending order."""
+
+    times: pd.Index
+    positions: FloatArray  # in days, without weekends that have no row, or in the unit of numbers
+    session_codes: Integers  # the date of intraday times that pause overnight, and otherwise zero
+    has_holidays: bool  # whether the bars are weekdays or longer, so that a holiday omits one
+
+
+def build_calendar(times: pd.Index, row_indexes: Integers) -> Calendar:
+    """Build the calendar of `times`, of which those at `row_indexes` have a row."""
+    session_codes = np.zeros(len(times), int)
+    if not isinstance(times, pd.DatetimeIndex):
+        return Calendar(times, np.asarray(times - times[0], float), session_codes, False)
+    local_times = convert_to_wall_clock(times)
+    offsets = local_times - local_times.astype("M8[D]")
+    if len(row_indexes) > 1 and not np.ptp(offsets[row_indexes]):
+        # The rows are dates, so a cutoff's time of day only decides which date is known.
+        dates = (local_times - offsets[row_indexes[0]]).astype("M8[D]")
+        positions = (dates - dates[0]) / DAY
+    else:
+        dates, positions = local_times.astype("M8[D]"), np.array((times - times[0]) / DAY)
+    shortest_gap = np.diff(positions).min()
+    if max(np.ptp(offsets) / DAY, shortest_gap) < MAX_SESSION_DAYS:
+        session_codes = dates.astype(int)
+    skips_weekends = shortest_gap < 7 and np.is_busday(dates[row_indexes]).all()
+    if skips_weekends:
+        positions -= (dates - dates[0]) / DAY - np.busday_count(dates[0] + DAY, dates + DAY)
+    has_holidays = bool(skips_weekends and shortest_gap >= MAX_SESSION_DAYS)
+    return Calendar(times, np.maximum.accumulate(positions), session_codes, has_holidays)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: Integers) -> None:
+    """Refuse a table that appears to omit bars between its cutoffs and its rows.
+
+    `keys` has `series code * len(calendar.times) + time index` for each observation, in ascending
+    order. `targets` and `origins` are each row's indexes in it, at its time and at its cutoff.
+    """
+    series_codes, indexes = np.divmod(keys, len(calendar.times))
+    positions, sessions = calendar.positions[indexes], calendar.session_codes[indexes]
+    steps, starts = targets - origins, np.flatnonzero(np.diff(series_codes, prepend=-1))
+    gaps = np.diff(positions, prepend=0)
+    gaps[starts] = np.inf
+    bar_sizes = np.minimum.reduceat(gaps, starts)
+    # The tenth step of daily bars looks like the first of ten-day bars, which are less probable.
+    if calendar.times.dtype.kind in "iu":
+        bar_sizes[:] = 1
+    elif calendar.times.dtype.kind == "M" and not np.ptp(steps):
+        bar_sizes *= np.isclose(bar_sizes[:, None], STANDARD_BAR_DAYS, 0.1, 0).any(axis=1)
+
+    def has_gap(earlier: Integers, later: Integers, holiday_count: int) -> Mask:
+        bar_counts = (positions[later] - positions[earlier]) / bar_sizes[series_codes[later]]
+        is_long = bar_counts > 1.5 + holiday_count * calendar.has_holidays
+        return np.asarray(is_long & (sessions[later] == sessions[earlier]))
+
+    listed = np.flatnonzero(np.bincount(targets))
+    previous = np.maximum(np.r_[0, listed][listed.searchsorted(targets)], origins)
+    has_few_cutoffs = np.count_nonzero(np.bincount(indexes[origins])) < MIN_CUTOFF_COUNT
+    follows_gap = has_gap(previous, targets, int(has_few_cutoffs))
+    is_within_session = sessions[targets] == sessions[previous]
+    gap_shares = np.bincount(steps, follows_gap) / np.bincount(steps, is_within_session)
+    # No earlier window lists the bars before a series' first row, so that gap is tested alone.
+    first_targets = listed[listed.searchsorted(starts)]
+    first_share = has_gap(first_targets - 1, first_targets, 1).mean()
+    if (np.r_[gap_shares, first_share] > MAX_CLOSURE_SHARE).any():
+        raise DataError(
+            t"the table appears to omit steps after its cutoffs, so its horizons cannot be "
+            t"counted: add a column called horizon, or give their number of bars with "
+            t"{Parameter('horizon', ...)}"
+        )
