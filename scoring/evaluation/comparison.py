@@ -17,6 +17,7 @@ lazy from btpinball.scoring.kernels import evaluation as kernels
 MIN_BATCH_COUNT, MAX_BATCH_COUNT = 4, 16
 # Breaches dominate a difference in loss, so a test needs this many independent ones.
 MIN_COMPARISON_BREACH_COUNT = 5
+BREACHES_PER_DEGREE = 3
 DRAW_COUNT = 4000
 
 
@@ -39,11 +40,13 @@ def sum_batches(grouping: Grouping, cell_sums: FloatArray) -> tuple[FloatArray, 
 def count_degrees(batch_counts: FloatArray, breach_counts: FloatArray) -> FloatArray:
     """Return the degrees of freedom, or NaN with too few batches or independent breaches.
 
-    A total over few breaches is skewed, so they limit the degrees of freedom too.
+    A total over few breaches is skewed, and its variance is understated when they are missed. Their
+    error adds to that of few batches, so the reciprocal degrees of freedom add (Satterthwaite).
     """
     is_enough = breach_counts >= MIN_COMPARISON_BREACH_COUNT - 1e-9
     is_enough &= batch_counts >= MIN_BATCH_COUNT
-    return np.where(is_enough, np.minimum(batch_counts - 1, breach_counts / 2), np.nan)
+    degrees = 1 / (1 / (batch_counts - 1) + BREACHES_PER_DEGREE / breach_counts)
+    return np.where(is_enough, degrees, np.nan)
 
 
 @np.errstate(all="ignore")

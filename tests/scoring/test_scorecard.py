@@ -26,7 +26,9 @@ def test_the_table_matches_scikit_learn_and_scipy():
         differences = pinball_loss(ACTUAL, BAND[quantile], quantile)
         differences -= pinball_loss(ACTUAL, BASELINE[quantile], quantile)
         totals = differences.groupby(np.arange(3269) * 16 // 3269).sum()
-        assert row.dm_p == pytest.approx(stats.ttest_1samp(totals, 0).pvalue)
+        breach_count = 3269 * max(min(row.coverage, 1 - row.coverage), 0.05)
+        statistic, degrees = stats.ttest_1samp(totals, 0).statistic, 1 / (1 / 15 + 3 / breach_count)
+        assert row.dm_p == pytest.approx(2 * stats.t.sf(abs(statistic), degrees))
         assert row.loss == pytest.approx(loss, rel=1e-12)
         assert row.skill == pytest.approx(1 - loss / other, rel=1e-9)
         assert row.coverage == ACTUAL.lt(BAND[quantile]).mean()
@@ -50,9 +52,11 @@ def test_missing_bars_are_left_out_and_skill_uses_shared_bars():
     shared = scorecard(ACTUAL[150:], {0.05: low[150:]}, baseline={0.05: baseline[150:]}).iloc[0]
     assert table.absent.tolist() == [50, 0]
     assert_close(
-        table.iloc[0].drop("absent"),
-        [*kept.drop("absent"), shared.skill, shared.dm_p, shared.skill_bars],
+        table.iloc[0].drop(["absent", "dm_p"]),
+        [*kept.drop("absent"), shared.skill, shared.skill_bars],
     )
+    # The degrees of freedom depend on the breach rate of all the forecast's bars.
+    assert table.dm_p.iloc[0] == pytest.approx(shared.dm_p, rel=1e-3)
     assert table.loc[0.95, ["skill", "dm_p"]].isna().all()
 
 

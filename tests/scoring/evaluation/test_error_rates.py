@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import stats
+from scipy import optimize, stats
 
-from btpinball import evaluate_forecasts, scorecard
+from btpinball import evaluate_forecasts, pinball_loss, scorecard
 from btpinball.scoring.evaluation.evaluator import Evaluator
 from btpinball.scoring.evaluation.grouping import Segments
 from btpinball.scoring.evaluation.panel import build_panel
@@ -130,6 +130,32 @@ def test_size(name):
         SIZE_TRIAL_COUNT
     )
     assert rates.max() <= MAX_SIZE, rates
+
+
+@pytest.mark.parametrize(
+    "design",
+    [
+        Design(20, 8, correlation=0.05, volatility_shift=0.3, quantile=0.05),
+        Design(100, 8, correlation=0.1, volatility_shift=0.3, quantile=0.05),
+    ],
+)
+def test_size_with_a_skewed_difference_in_loss(design):
+    """A narrow forecast beats a wide one of equal expected loss on all but a few bad days."""
+    simulation = Simulation(design)
+    sample, narrow = simulation.sample[::7], np.quantile(simulation.sample, 0.13)
+    narrow_loss = pinball_loss(sample, narrow, 0.05).mean()
+    wide = optimize.brentq(
+        lambda x: pinball_loss(sample, x, 0.05).mean() - narrow_loss, -10, simulation.quantile
+    )
+    models = {"narrow": simulation.create_forecast(narrow)}
+    baseline = simulation.create_forecast(wide)
+    tables = (
+        ForecastTable(simulation.panel, simulation.generate_actual(), models, baseline)
+        for _ in range(1000)
+    )
+    p_values = np.array([Evaluator(x).score_model("narrow").columns["dm_p"] for x in tables])
+    assert np.mean(p_values >= 0) > 0.8
+    assert np.mean(p_values < 0.05) <= MAX_SIZE
 
 
 @pytest.mark.parametrize("name", LONG_DESIGNS)
