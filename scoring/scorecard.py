@@ -118,18 +118,20 @@ def scorecard(
     table = ForecastTable(panel, outcomes[order], {"the forecast": predicted}, reference)
     table.apply_options(has_horizon=has_horizon, relative=relative)
     segments = None if segment_labels is None else Segments.from_labels([segment_labels[order]])
-    scores = select_scorecard(table, segments)
-    check_bar_counts(table, scores["bars"].to_numpy().reshape(-1, len(given)).sum(axis=0))
-    return scores
+    return select_scorecard(table, segments, require_bars=True)
 
 
-def select_scorecard(table: ForecastTable, segments: Segments | None = None) -> pd.DataFrame:
-    """Return the columns of `scorecard` for the only model of `table`. A row may have no bars."""
+def select_scorecard(
+    table: ForecastTable, segments: Segments | None = None, require_bars: bool = False
+) -> pd.DataFrame:
+    """Return the columns of `scorecard` for the only model of `table`."""
     ((model, forecasts),) = table.forecasts.items()
     if message := table.missing_horizons.get(model):
         issue_warning(DataWarning(f"there are no p-values, because {model} ", message))
     columns = Evaluator(table, segments).score_model(model).columns
-    index: pd.Index = pd.Index(list(forecasts), name="quantile")
+    if require_bars:
+        check_bar_counts(table, columns["bars"].reshape(len(forecasts), -1).sum(axis=1))
+    index: pd.Index = pd.Index(np.array(list(forecasts)), name="quantile")
     if segments is not None:
         labels = segments.index.get_level_values(0)
         index = pd.MultiIndex.from_product([labels, index], names=["segment", "quantile"])

@@ -50,14 +50,13 @@ class Outcomes:
             t"{Parameter('returns', True)} if it is a return or another stationary value"
         )
 
-    def create_move_scale(self, purpose: str, is_per_row: bool = False) -> MoveScale:
-        """Return the scale of moves since each row's cutoff, or since the previous time's row."""
+    def create_move_scale(self, purpose: str, bar_count: int | None = None) -> MoveScale:
+        """Return the scale of moves over `bar_count` bars, or since each row's cutoff."""
         if self.ambiguity:
             raise DataError(f"{purpose} depends on the kind of actual: ", self.ambiguity)
         if not self.is_level:
             return MoveScale()
-        distances = 1 if is_per_row else self.panel.distances
-        origins = self.panel.get_earlier_values(self.values, distances, fill_forward=is_per_row)
+        origins = self.panel.get_earlier_values(self.values, bar_count or self.panel.distances)
         return create_move_scale(origins, self.is_price)
 
 

@@ -1,5 +1,7 @@
 """The segments that `by` divides a forecast table into."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,7 @@ from btpinball.analysis.evaluation.outcomes import Outcomes
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.scoring.codes import RowSelection
 from btpinball.scoring.evaluation.grouping import Segments
-from btpinball.scoring.evaluation.panel import Panel
+from btpinball.scoring.evaluation.panel import Panel, convert_to_codes, rank_keys
 from btpinball.scoring.evaluation.table import ForecastTable
 from btpinball.scoring.rank import rolling_rank
 
@@ -64,7 +66,11 @@ def _derive_labels(key: str, panel: Panel) -> pd.Index:
 def _classify_volatility(outcomes: Outcomes) -> pd.Categorical:
     """Return the tercile of the recent moves' size in its own history, as known at the origin."""
     panel, actual, history = outcomes.panel, outcomes.values, choose_history(outcomes.panel)
-    scale = outcomes.create_move_scale("the volatility", is_per_row=True)
+    # A move is from one time to the next that has a row, across any gap between windows.
+    listed = replace(
+        panel, observation_codes=convert_to_codes(rank_keys(panel.observation_codes)[1])
+    )
+    scale = replace(outcomes, panel=listed).create_move_scale("the volatility", 1)
     sizes = np.abs(scale.convert_to_moves(actual))
     ranks = np.full(len(actual) + 1, np.nan)  # a link of -1 reads the last element
     for rows in panel.iterate_sequences():

@@ -77,8 +77,10 @@ def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: 
         is_long = bar_counts > 1.5 + holiday_count * calendar.has_holidays
         return np.asarray(is_long & (sessions[later] == sessions[earlier]))
 
-    listed = np.flatnonzero(np.bincount(targets))
-    previous = np.maximum(np.r_[0, listed][listed.searchsorted(targets)], origins)
+    has_row = np.zeros(len(keys), bool)
+    has_row[targets] = True
+    listed = np.flatnonzero(has_row)
+    previous = np.maximum(np.r_[0, listed][has_row.cumsum()[targets] - 1], origins)
     has_few_cutoffs = np.count_nonzero(np.bincount(indexes[origins])) < MIN_CUTOFF_COUNT
     follows_gap = has_gap(previous, targets, int(has_few_cutoffs))
     is_within_session = sessions[targets] == sessions[previous]

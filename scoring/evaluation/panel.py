@@ -22,6 +22,7 @@ from btpinball.scoring.evaluation.cutoffs import build_calendar, check_steps
 lazy from btpinball.scoring.kernels import evaluation as kernels
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 
+UNNAMED_SERIES = pd.Index([""])
 MAX_SAMPLED_STEPS = 10_000
 MAX_KEYS_PER_ROW = 16  # bounds the memory of a lookup table
 
@@ -82,18 +83,11 @@ class Panel:
         arrays = order, *groups, self.observation_codes, self.distances
         return kernels.link_rows(*map(convert_to_codes, arrays))
 
-    def get_earlier_values(
-        self, values: FloatArray, distances: int | Codes, fill_forward: bool = False
-    ) -> FloatArray:
-        """Return the value of each row's series `distances` observations earlier.
-
-        If that has no row, it is NaN or, with `fill_forward`, the series' last value before it.
-        """
-        if not len(self):
-            return values
+    def get_earlier_values(self, values: FloatArray, distances: int | Codes) -> FloatArray:
+        """Return the value of each row's series `distances` observations earlier, or NaN."""
         counts = _expand_codes(np.asarray(distances), len(self))
         return kernels.find_earlier_values(
-            prepare_input(values), self.series_codes, self.observation_codes, counts, fill_forward
+            prepare_input(values), self.series_codes, self.observation_codes, counts
         )
 
     def shift_sequences(self, values: FloatArray, row_count: int) -> FloatArray:
@@ -119,7 +113,7 @@ def build_panel(
     Without `times`, each series' rows are consecutive bars. `cutoffs` are the times at which the
     forecasts were made. They give the overlap, and the default `horizon`, which is otherwise 1.
     """
-    series_codes, series_names = np.zeros(row_count, np.int32), pd.Index([""])
+    series_codes, series_names = np.zeros(row_count, np.int32), UNNAMED_SERIES
     if series is not None:
         series_codes, series_names = _factorize_labels("series", series)
     if times is None:
@@ -129,10 +123,10 @@ def build_panel(
     keys: Integers = time_codes
     if len(series_names) > 1:
         keys = series_codes * np.int64(len(times)) + time_codes
-    is_sorted = _is_strictly_ascending(keys)
-    observation_codes: Integers = np.arange(row_count, dtype=np.int32)
+    is_sorted = bool((keys[1:] > keys[:-1]).all())
+    ranks: Integers = np.arange(row_count, dtype=np.int32)
     if not is_sorted:
-        keys, observation_codes = rank_keys(keys)
+        keys, ranks = rank_keys(keys)
 
     if cutoffs is None:
         distances: Integers = convert_to_codes(
@@ -142,17 +136,32 @@ def build_panel(
         steps = np.diff(keys[:MAX_SAMPLED_STEPS])
         spans = distances * (int(np.median(steps)) if len(series_names) > 1 and len(steps) else 1)
         period_codes, lag_counts = time_codes + (spans.max() - spans), spans - 1
+        observations = ranks
     else:
-        period_codes, lag_counts, observation_codes, distances = _locate_cutoffs(
+        period_codes, lag_counts, observations, distances = _locate_cutoffs(
             cutoffs, times, time_codes, series_codes, has_horizon=horizon is not None
         )
 
     horizons = distances if cutoffs is None or horizon is None else np.asarray(horizon)
-    codes = time_codes, series_codes, horizons, observation_codes, period_codes, lag_counts
-    panel = Panel(times, series_names, *(_expand_codes(x, row_count) for x in (*codes, distances)))
-    if is_sorted and (not row_count or horizons.min() == horizons.max()):
-        return panel, slice(None)
-    return _sort_rows(panel)
+    if horizons.size and horizons.min() < horizons.max():
+        sequence_keys = series_codes * np.int64(horizons.max() + 1) + horizons
+        ranks, is_sorted = rank_keys(sequence_keys * len(times) + time_codes)[1], False
+    order: RowSelection = slice(None)
+    if not is_sorted:
+        if ranks.max() + 1 < row_count:
+            row = (ranks == (np.bincount(ranks) > 1).argmax()).argmax()
+            name = series_names[series_codes[row]]
+            raise MultipleSeriesError(
+                f"the table has several rows for {times[time_codes[row]]}",
+                f" in series {name}" if name != "" else "",
+                t" at one horizon: identify each row's series with {Parameter('series', ...)}, "
+                t"add a cutoff column, or keep one row",
+            )
+        order = np.empty(row_count, np.intp)
+        order[ranks] = np.arange(row_count)
+    arrays = time_codes, series_codes, horizons, observations, period_codes, lag_counts, distances
+    expanded = (_expand_codes(x[order] if x.size > 1 else x, row_count) for x in arrays)
+    return Panel(times, series_names, *expanded), order
 
 
 def _locate_cutoffs(
@@ -177,24 +186,6 @@ def _locate_cutoffs(
     if not has_horizon:
         check_steps(calendar, keys, targets, origins)
     return period_codes, lag_counts, targets, targets - origins
-
-
-def _sort_rows(panel: Panel) -> tuple[Panel, RowSelection]:
-    sequence_keys = panel.series_codes * np.int64(panel.horizons.max() + 1) + panel.horizons
-    keys = sequence_keys * len(panel.times) + panel.time_codes
-    distinct, ranks = rank_keys(keys)
-    if len(distinct) < len(keys):
-        row = (ranks == (np.bincount(ranks) > 1).argmax()).argmax()
-        name = panel.series_names[panel.series_codes[row]]
-        raise MultipleSeriesError(
-            f"the table has several rows for {panel.times[panel.time_codes[row]]}",
-            f" in series {name}" if name != "" else "",
-            t" at one horizon: identify each row's series with {Parameter('series', ...)}, "
-            t"add a cutoff column, or keep one row",
-        )
-    order = np.empty(len(keys), np.intp)
-    order[ranks] = np.arange(len(keys))
-    return panel.select_rows(order), order
 
 
 def rank_keys(keys: Integers) -> tuple[Integers, Integers]:
@@ -245,10 +236,6 @@ def convert_to_codes(values: Integers) -> Codes:
 def _expand_codes(values: Integers, row_count: int) -> Codes:
     """Convert a code for each row, or repeat a single code."""
     return convert_to_codes(values) if values.size > 1 else np.full(row_count, values, np.int32)
-
-
-def _is_strictly_ascending(values: Integers) -> bool:
-    return bool((values[1:] > values[:-1]).all())
 
 
 def _find_changes(values: Integers) -> Mask:

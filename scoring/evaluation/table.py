@@ -153,9 +153,9 @@ class ForecastTable:
             prepare_input(self.actual),
             panel.series_codes,
             panel.observation_codes,
+            panel.distances,
             0 if is_relative else MIN_SCALE_CHANGE_COUNT,
         )
-        scales = panel.get_earlier_values(scales, panel.distances, fill_forward=True)
         if not is_relative:
             # A series that has hardly moved would decide the ranking, so the forecasts set a floor.
             np.fmax(scales, self._compute_forecast_spreads(), out=scales)

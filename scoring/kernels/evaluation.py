@@ -45,20 +45,12 @@ def link_rows(
 
 @compile_kernel
 def find_earlier_values(
-    values: FloatArray,
-    series_codes: Codes,
-    observations: Codes,
-    distances: Codes,
-    fill_forward: bool,
+    values: FloatArray, series_codes: Codes, observations: Codes, distances: Codes
 ) -> FloatArray:
     """Return the value of each row's series `distances` observations earlier, or NaN."""
     rows = np.full(observations.max() + 1, -1, np.int32)
     for row, observation in enumerate(observations):
         rows[observation] = row
-    if fill_forward:
-        for index in range(1, len(rows)):
-            if rows[index] < 0:
-                rows[index] = rows[index - 1]
     earlier = np.empty(len(values))
     for row, observation in enumerate(observations):
         source = rows[observation - distances[row]] if observation >= distances[row] else -1
@@ -69,9 +61,13 @@ def find_earlier_values(
 
 @compile_kernel
 def accumulate_scales(
-    values: FloatArray, series_codes: Codes, observations: Codes, min_change_count: int
+    values: FloatArray,
+    series_codes: Codes,
+    observations: Codes,
+    distances: Codes,
+    min_change_count: int,
 ) -> FloatArray:
-    """Return the scale of each row's series, from the observations up to the row's own.
+    """Return the scale of each row's series, from the observations up to the row's cutoff.
 
     It is the mean absolute change, or NaN before `min_change_count` changes. If that count is zero,
     it is the last absolute value that is not zero.
@@ -79,15 +75,14 @@ def accumulate_scales(
     rows = np.full(observations.max() + 1, -1, np.int32)
     for row, observation in enumerate(observations):
         rows[observation] = row
-    scales = np.empty(len(rows))
+    scales, starts = np.full(len(rows), np.nan), np.zeros(series_codes.max() + 1, np.int32)
     series, count, total, previous, scale = -1, 0, 0.0, np.nan, np.nan
     for observation in range(len(rows)):
         row = int(rows[observation])
-        if row < 0:
-            continue
-        if series_codes[row] != series:
+        if row >= 0 and series_codes[row] != series:
             series, count, total, previous, scale = int(series_codes[row]), 0, 0.0, np.nan, np.nan
-        value = values[row]
+            starts[series] = observation
+        value = values[row] if row >= 0 else np.nan
         if np.isfinite(value):
             if not min_change_count:
                 scale = abs(value) if value else scale
@@ -97,7 +92,11 @@ def accumulate_scales(
                 scale = total / count if count >= min_change_count else np.nan
             previous = value
         scales[observation] = scale
-    return scales[observations]
+    known_scales = np.empty(len(values))
+    for index in range(len(values)):
+        origin = observations[index] - distances[index]
+        known_scales[index] = scales[origin] if origin >= starts[series_codes[index]] else np.nan
+    return known_scales
 
 
 @compile_kernel

@@ -118,6 +118,14 @@ def test_a_cutoff_with_no_actual_has_no_move():
         evaluate_forecasts(table, forecasts={0.01: "built-in"}, returns=False)
 
 
+def test_scales_and_volatility_use_the_last_actual_before_a_gap():
+    table = generate_table(BARS.index, [1], 10, 300)
+    options = {"relative": True, "by": "volatility", "returns": False}
+    scores = evaluate_forecasts(table, **options).scores
+    expected = evaluate_forecasts(table.drop(columns="cutoff"), horizon=1, **options).scores
+    pd.testing.assert_series_equal(scores["loss"], expected["loss"])
+
+
 def test_the_built_in_forecast_is_made_at_the_cutoff():
     table = generate_table(BARS.index, [10], 10, 300)
     result = evaluate_forecasts(table, forecasts={0.05: "built-in"}, horizon=10, returns=False)
