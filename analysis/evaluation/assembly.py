@@ -51,13 +51,11 @@ class ColumnReader:
             forecast = replace(forecast, source=self.outcomes.prices[role], order=None)
         elif factors is not None:
             # A forecast that is to be lagged is in the units of the row on which it was made.
-            bar_counts = np.maximum(panel.distances - lag, 0)
-            values = forecast.values
-            parts = (
-                scale_forecast(label, values[x], factors[x], bar_counts[x])
-                for x in panel.iterate_sequences()
+            origins = panel.find_known_rows(np.maximum(panel.distances - lag, 0))
+            values = scale_forecast(
+                label, forecast.values, factors, np.arange(len(panel)) - origins
             )
-            forecast = replace(forecast, source=np.concatenate(list(parts)), order=None)
+            forecast = replace(forecast, source=values, order=None)
         if lag:  # named as backtrader names a delayed line
             values = panel.shift_sequences(forecast.values, lag)
             forecast = replace(forecast, label=f"{label}(-{lag})", source=values, order=None)

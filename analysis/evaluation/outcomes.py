@@ -50,13 +50,14 @@ class Outcomes:
             t"{Parameter('returns', True)} if it is a return or another stationary value"
         )
 
-    def create_move_scale(self, purpose: str, bar_count: int | None = None) -> MoveScale:
-        """Return the scale of moves over `bar_count` bars, or since each row's cutoff."""
+    def create_move_scale(self, purpose: str, origins: FloatArray | None = None) -> MoveScale:
+        """Return the scale of moves from `origins`, which default to the actuals at the cutoffs."""
         if self.ambiguity:
             raise DataError(f"{purpose} depends on the kind of actual: ", self.ambiguity)
         if not self.is_level:
             return MoveScale()
-        origins = self.panel.get_earlier_values(self.values, bar_count or self.panel.distances)
+        if origins is None:
+            origins = self.panel.get_earlier_values(self.values, self.panel.distances)
         return create_move_scale(origins, self.is_price)
 
 
@@ -83,19 +84,22 @@ def load_outcomes(
     values, factors = get_numbers(frame, column)[order], None
     prices = {x: frame[roles[x]].to_numpy(float, na_value=np.nan)[order] for x in roles if is_price}
     if adjust and "close" in prices:
-        columns = {x if x in PRICE_COLUMNS else roles[x]: prices[x] for x in prices}
-        bars = pd.DataFrame(columns, panel.times[panel.time_codes], copy=False)
+        rows = panel.nearest_rows  # a series is adjusted once, whatever its horizons
+        columns = {x if x in PRICE_COLUMNS else roles[x]: prices[x][rows] for x in prices}
+        bars = pd.DataFrame(columns, panel.times[panel.time_codes[rows]], copy=False)
         parts = []
-        for rows in panel.iterate_sequences():
-            symbol = str(panel.series_names[panel.series_codes[rows.start]] or column)
-            parts.append(adjust_bars(symbol, bars.iloc[rows], []))
+        for name, (_, part) in zip(
+            panel.series_names, bars.groupby(panel.series_codes[rows]), strict=True
+        ):
+            parts.append(adjust_bars(str(name or column), part, []))
             warn_of_split_gaps(parts[-1])
         if any(part.factors is not None for part in parts):
+            indexes = panel.observation_codes[rows].searchsorted(panel.observation_codes)
             factors = np.concatenate(
                 [np.ones(len(x.bars)) if x.factors is None else x.factors for x in parts]
-            )
+            )[indexes]
             bars = pd.concat(part.bars for part in parts)
-            prices = {x: bars[x].to_numpy() for x in PRICE_COLUMNS if x in prices}
+            prices = {x: bars[x].to_numpy()[indexes] for x in PRICE_COLUMNS if x in prices}
             if role == "adjusted_close":  # it and its forecasts are in adjusted units already
                 factors = None
             else:

@@ -1,7 +1,5 @@
 """The segments that `by` divides a forecast table into."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 
@@ -11,7 +9,7 @@ from btpinball.analysis.evaluation.outcomes import Outcomes
 from btpinball.core.errors import Parameter, ParameterError
 from btpinball.scoring.codes import RowSelection
 from btpinball.scoring.evaluation.grouping import Segments
-from btpinball.scoring.evaluation.panel import Panel, convert_to_codes, rank_keys
+from btpinball.scoring.evaluation.panel import Panel
 from btpinball.scoring.evaluation.table import ForecastTable
 from btpinball.scoring.rank import rolling_rank
 
@@ -67,11 +65,9 @@ def _classify_volatility(outcomes: Outcomes) -> pd.Categorical:
     """Return the tercile of the recent moves' size in its own history, as known at the origin."""
     panel, actual, history = outcomes.panel, outcomes.values, choose_history(outcomes.panel)
     # A move is from one time to the next that has a row, across any gap between windows.
-    listed = replace(
-        panel, observation_codes=convert_to_codes(rank_keys(panel.observation_codes)[1])
-    )
-    scale = replace(outcomes, panel=listed).create_move_scale("the volatility", 1)
-    sizes = np.abs(scale.convert_to_moves(actual))
+    known = panel.find_known_rows(1)
+    previous = np.where(panel.time_codes[known] < panel.time_codes, actual[known], np.nan)
+    sizes = np.abs(outcomes.create_move_scale("the volatility", previous).convert_to_moves(actual))
     ranks = np.full(len(actual) + 1, np.nan)  # a link of -1 reads the last element
     for rows in panel.iterate_sequences():
         means = (

@@ -20,7 +20,6 @@ from btpinball.core.errors import DataError, MultipleSeriesError, Parameter
 from btpinball.scoring.codes import Codes, Integers, Mask, RowSelection
 from btpinball.scoring.evaluation.cutoffs import build_calendar, check_steps
 lazy from btpinball.scoring.kernels import evaluation as kernels
-lazy from btpinball.scoring.kernels.compilation import prepare_input
 
 UNNAMED_SERIES = pd.Index([""])
 MAX_SAMPLED_STEPS = 10_000
@@ -71,11 +70,16 @@ class Panel:
         return links
 
     @cached_property
-    def nearest_rows(self) -> NDArray[np.intp]:
-        """The row of each observation that has the shortest horizon, by series and time."""
+    def observation_rows(self) -> NDArray[np.intp]:
+        """The row of each observation that has the shortest horizon, or the row count if none."""
         rows = np.full(self.observation_codes.max(initial=0) + 1, len(self))
         np.minimum.at(rows, self.observation_codes, np.arange(len(self)))
-        return rows[rows < len(self)]
+        return rows
+
+    @property
+    def nearest_rows(self) -> NDArray[np.intp]:
+        """The `observation_rows` that exist, by series and time."""
+        return self.observation_rows[self.observation_rows < len(self)]
 
     def link_rows(self, order: Integers, segment_codes: Integers) -> Codes:
         """Return `links` within each segment. `order` lists the rows by segment."""
@@ -83,12 +87,18 @@ class Panel:
         arrays = order, *groups, self.observation_codes, self.distances
         return kernels.link_rows(*map(convert_to_codes, arrays))
 
+    def find_known_rows(self, distances: int | Integers) -> NDArray[np.intp]:
+        """Return each series' last row at least `distances` observations earlier, or its first."""
+        rows, origins = self.nearest_rows, self.observation_codes - distances
+        indexes = self.observation_codes[rows].searchsorted(origins, "right") - 1
+        return rows[np.maximum(indexes, self.series_codes[rows].searchsorted(self.series_codes))]
+
     def get_earlier_values(self, values: FloatArray, distances: int | Codes) -> FloatArray:
         """Return the value of each row's series `distances` observations earlier, or NaN."""
-        counts = _expand_codes(np.asarray(distances), len(self))
-        return kernels.find_earlier_values(
-            prepare_input(values), self.series_codes, self.observation_codes, counts
-        )
+        origins = self.observation_codes - distances
+        rows = self.observation_rows.take(origins, mode="clip")
+        is_known = (origins >= 0) & (np.append(self.series_codes, -1)[rows] == self.series_codes)
+        return np.where(is_known, values.take(rows, mode="clip"), np.nan)
 
     def shift_sequences(self, values: FloatArray, row_count: int) -> FloatArray:
         """Move each value `row_count` rows later within its sequence."""
@@ -116,9 +126,11 @@ def build_panel(
     series_codes, series_names = np.zeros(row_count, np.int32), UNNAMED_SERIES
     if series is not None:
         series_codes, series_names = _factorize_labels("series", series)
-    if times is None:
-        times = pd.RangeIndex(row_count) if series is None else _number_rows(series_codes)
-    time_codes, times = _factorize_labels("time", times)
+        if times is None:
+            times = pd.Index(pd.Series(series_codes).groupby(series_codes).cumcount())
+    time_codes, times = _factorize_labels(
+        "time", pd.RangeIndex(row_count) if times is None else times
+    )
 
     keys: Integers = time_codes
     if len(series_names) > 1:
@@ -142,7 +154,7 @@ def build_panel(
             cutoffs, times, time_codes, series_codes, has_horizon=horizon is not None
         )
 
-    horizons = distances if cutoffs is None or horizon is None else np.asarray(horizon)
+    horizons = distances if horizon is None else np.minimum(horizon, np.iinfo(np.int32).max)
     if horizons.size and horizons.min() < horizons.max():
         sequence_keys = series_codes * np.int64(horizons.max() + 1) + horizons
         ranks, is_sorted = rank_keys(sequence_keys * len(times) + time_codes)[1], False
@@ -213,11 +225,6 @@ def _merge_times(times: pd.Index, cutoffs: pd.Index) -> tuple[pd.Index, Integers
             f"cannot compare cutoffs such as {cutoffs[0]} with times such as {times[0]}"
         ) from None
     return pd.Index(merged), ranks[: len(times)], ranks[len(times) :]
-
-
-def _number_rows(series_codes: Codes) -> pd.Index:
-    """Number the rows of each series from zero."""
-    return pd.Index(pd.Series(series_codes).groupby(series_codes).cumcount())
 
 
 def _factorize_labels(description: str, labels: pd.Index) -> tuple[Codes, pd.Index]:

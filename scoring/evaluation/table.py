@@ -1,7 +1,7 @@
 """The aligned actuals, forecasts and baselines that the evaluator scores."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import KW_ONLY, dataclass, field
+from dataclasses import KW_ONLY, dataclass, field, replace
 from itertools import batched
 from typing import Self
 
@@ -27,6 +27,7 @@ lazy from btpinball.scoring.kernels.evaluation import accumulate_scales
 type ForecastsByQuantile = dict[float, Forecast]
 
 MIN_SCALE_CHANGE_COUNT = 10  # the mean of fewer changes is too often near zero to divide by
+_ROW_ARRAY_NAMES = ("actual", "divisors", "ranking_scales", "opens", "factors")
 
 
 def normalize_quantile(quantile: object) -> float:
@@ -72,6 +73,10 @@ class Forecast:
 
     def get_rows(self, rows: RowSelection) -> FloatArray:
         return self.source[rows if self.order is None else self.order[rows]]
+
+    def select_rows(self, rows: Mask) -> Self:
+        next_value = self.next_value if rows[-1] else None  # it was made on the last bar
+        return replace(self, source=self.get_rows(rows), order=None, next_value=next_value)
 
 
 def get_sources(forecasts: list[Forecast]) -> tuple[list[FloatArray], NDArray[np.intp] | None]:
@@ -186,10 +191,8 @@ class ForecastTable:
 
     def select_recent_rows(self, forecasts: ForecastsByQuantile) -> NDArray[np.intp]:
         """Return the last rows at the shortest horizon that have an actual and a forecast."""
-        for start in (
-            max(len(self.actual) - 2 * MAX_EXAMINED_ROWS, 0),
-            0,
-        ):  # the end often suffices
+        # The end of the table often has enough rows.
+        for start in (max(len(self.actual) - 2 * MAX_EXAMINED_ROWS, 0), 0):
             block = slice(start, None)
             is_scored = np.isfinite(self.actual[block] + compute_center(forecasts, block))
             is_scored &= self.panel.horizons[block] == self.panel.horizons.min()
@@ -218,33 +221,19 @@ class ForecastTable:
 
     def select_rows(self, rows: Mask) -> Self:
         def select(forecasts: ForecastsByQuantile) -> ForecastsByQuantile:
-            # A forecast made on the last bar is kept only with that bar.
             return {
-                q: Forecast(
-                    x.label,
-                    x.get_rows(rows),
-                    None,
-                    x.is_external,
-                    x.next_value if rows[-1] else None,
-                )
-                for q, x in forecasts.items()
+                quantile: forecast.select_rows(rows) for quantile, forecast in forecasts.items()
             }
 
-        def select_optional(values: FloatArray | None) -> FloatArray | None:
-            return None if values is None else values[rows]
-
-        return type(self)(
-            self.panel.select_rows(np.flatnonzero(rows)),
-            self.actual[rows],
-            {model: select(x) for model, x in self.forecasts.items()},
-            select(self.baselines),
+        arrays = {name: getattr(self, name) for name in _ROW_ARRAY_NAMES}
+        return replace(
+            self,
+            panel=self.panel.select_rows(np.flatnonzero(rows)),
+            forecasts={model: select(x) for model, x in self.forecasts.items()},
+            baselines=select(self.baselines),
             shortfalls={model: select(x) for model, x in self.shortfalls.items()},
-            move_scale=MoveScale(*map(select_optional, self.move_scale)),
-            divisors=select_optional(self.divisors),
-            ranking_scales=select_optional(self.ranking_scales),
-            missing_horizons=self.missing_horizons,
+            move_scale=MoveScale(*(x if x is None else x[rows] for x in self.move_scale)),
             segment_labels=[labels[rows] for labels in self.segment_labels],
-            is_price=self.is_price,
-            opens=select_optional(self.opens),
-            factors=select_optional(self.factors),
+            source=None,
+            **{name: values[rows] for name, values in arrays.items() if values is not None},
         )

@@ -4,7 +4,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from btpinball import DataError, evaluate_forecasts, forecast_quantiles, load_sample, scorecard
+from btpinball import (
+    DataError,
+    evaluate_forecasts,
+    forecast_quantiles,
+    load_sample,
+    pinball_loss,
+    scorecard,
+)
 
 BARS = load_sample("ibm")
 HOURS = pd.date_range("2020-10-26", periods=4000, freq="h", tz="America/New_York")
@@ -131,3 +138,23 @@ def test_the_built_in_forecast_is_made_at_the_cutoff():
     result = evaluate_forecasts(table, forecasts={0.05: "built-in"}, horizon=10, returns=False)
     expected = forecast_quantiles(table.set_index("ds").y, 0.05)
     np.testing.assert_array_equal(result.get_forecasts("model"), expected)
+
+
+@pytest.mark.parametrize("column", ["Adj Close", "Split Ratio"])
+def test_a_split_adjusts_every_horizon(column):
+    table = generate_table(BARS.index, [1, 2, 3, 4], 4, 100)
+    split_time = table.ds[202]
+    stated = {"Adj Close": table.y, "Split Ratio": np.where(table.ds == split_time, 4.0, 1)}
+    traded = table[["cutoff", "ds"]].assign(
+        close=table.y * np.where(table.ds < split_time, 4, 1),
+        q01=table.q01 * np.where(table.cutoff < split_time, 4, 1),
+        **{column: stated[column]},
+    )
+    row = evaluate_forecasts(traded).scores.iloc[0]
+    kept = table.drop([202, 203])
+    assert row["absent"] == 2
+    assert row["loss"] == pytest.approx(pinball_loss(kept.y, kept.q01, 0.01).mean())
+
+
+def test_a_horizon_longer_than_the_table_is_reported_as_given():
+    assert evaluate_forecasts(pd.DataFrame({"y": range(30), "q05": 1}), horizon=40).horizon == 40
