@@ -15,7 +15,12 @@ from btpinball.core.errors import DataError, Message, Parameter
 from btpinball.data.adjustment import adjust_bars
 from btpinball.data.gaps import warn_of_split_gaps
 from btpinball.scoring.codes import RowSelection
-from btpinball.scoring.evaluation.baseline import MoveScale, create_move_scale, has_price_levels
+from btpinball.scoring.evaluation.baseline import (
+    MoveScale,
+    create_move_scale,
+    find_cutoff_values,
+    has_price_levels,
+)
 from btpinball.scoring.evaluation.panel import Panel
 
 
@@ -57,7 +62,7 @@ class Outcomes:
         if not self.is_level:
             return MoveScale()
         if origins is None:
-            origins = self.panel.get_earlier_values(self.values, self.panel.distances)
+            origins = find_cutoff_values(self.panel, self.values)
         return create_move_scale(origins, self.is_price)
 
 

@@ -172,7 +172,11 @@ class EvaluationResult:
 
     @cached_property
     def _period_verdicts(self) -> SegmentVerdicts:
-        segments, end_names = split_into_periods(self._table)
+        return self._judge_segments(*split_into_periods(self._table))
+
+    def _judge_segments(
+        self, segments: Segments, end_names: list[str] | None = None
+    ) -> SegmentVerdicts:
         scores = Evaluator(replace(self._table, baselines={}), segments).compute_scores()
         return SegmentVerdicts(scores.drop(columns=SKILL_COLUMNS), segments.index, end_names)
 
@@ -183,9 +187,7 @@ class EvaluationResult:
             segmentations.insert(0, SegmentVerdicts(self.scores, segments.index))
         elif self.min_horizon < self.horizon:
             horizons = pd.Index(self._table.panel.horizons, name="horizon")
-            segments = Segments.from_labels([horizons])
-            scores = Evaluator(replace(self._table, baselines={}), segments).compute_scores()
-            segmentations.insert(0, SegmentVerdicts(scores, segments.index))
+            segmentations.insert(0, self._judge_segments(Segments.from_labels([horizons])))
         return ScoreTables(
             self.overall,
             self.overall_shortfalls,

@@ -203,8 +203,8 @@ def _build_forecast_section(result: EvaluationResult) -> Section:
     if baselines := dict.fromkeys(result.baseline_labels.values()):
         caption += f" Skill is how much lower the loss is than that of {join_names(baselines)}."
     findings = [
-        Finding(finding.message, finding.severity, get_forecast_label(result, *key))
-        for key, finding in result.forecast_findings.items()
+        Finding(finding.message, finding.severity, finding.subject)
+        for finding in result.forecast_findings.values()
     ]
     description = (
         "A forecast at quantile 0.05 promises that 5% of outcomes fall below it, and one at 0.95 "

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.bands import RollingQuantiles
+from btpinball.scoring.evaluation.cutoffs import MAX_BAR_RATIO, MAX_CLOSURE_SHARE, build_calendar
 from btpinball.scoring.evaluation.panel import Panel
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 lazy from btpinball.scoring.kernels.evaluation import project_moves
@@ -48,6 +50,23 @@ def has_price_levels(panel: Panel, actual: FloatArray) -> bool:
             distance = max(stop - 1 - max(panel.links[stop - 1], start), 1)
         balance += len(values) if is_price_level(values, distance) else -len(values)
     return balance > 0
+
+
+def find_cutoff_values(panel: Panel, actual: FloatArray) -> FloatArray:
+    """Return the actual at each row's cutoff, or NaN where the table lacks it."""
+    values = panel.get_earlier_values(actual, panel.distances)
+    if not panel.has_several_horizons or (panel.distances != panel.horizons).any():
+        return values
+    # Horizons alone are counted in rows, which skips the cutoff if a gap precedes each window.
+    calendar = build_calendar(panel.times, panel.time_codes)
+    positions, is_first = (
+        calendar.positions[panel.time_codes],
+        panel.horizons == panel.horizons.min(),
+    )
+    gaps = pd.Series(positions - panel.get_earlier_values(positions, 1))
+    is_long = gaps[is_first] > MAX_BAR_RATIO * gaps[~is_first].dropna().median()
+    has_gaps = is_long.mean() > MAX_CLOSURE_SHARE and not calendar.session_codes.any()
+    return np.full(len(values), np.nan) if has_gaps else values
 
 
 class MoveScale(NamedTuple):

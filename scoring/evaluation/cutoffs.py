@@ -16,6 +16,7 @@ from btpinball.scoring.codes import Integers, Mask
 DAY = np.timedelta64(1, "D")
 MAX_SESSION_DAYS = 20 / 24
 STANDARD_BAR_DAYS = np.r_[np.array([1 / 60, 1, 5, 10, 15, 30, 60, 240]) / 1440, 1, 7, 30, 91, 365]
+MAX_BAR_RATIO = 1.5  # a longer interval between two times is a gap
 # A gap at one step of more than this share of the windows is an omission, and not a closure.
 MAX_CLOSURE_SHARE = 0.7
 MIN_CUTOFF_COUNT = 3  # with fewer, a holiday can fall on the same step of every window
@@ -43,7 +44,7 @@ def build_calendar(times: pd.Index, row_indexes: Integers) -> Calendar:
         positions = (dates - dates[0]) / DAY
     else:
         dates, positions = local_times.astype("M8[D]"), np.array((times - times[0]) / DAY)
-    shortest_gap = np.diff(positions).min()
+    shortest_gap = np.diff(positions).min(initial=np.inf)
     if max(np.ptp(offsets) / DAY, shortest_gap) < MAX_SESSION_DAYS:
         session_codes = dates.astype(int)
     skips_weekends = shortest_gap < 7 and np.is_busday(dates[row_indexes]).all()
@@ -74,7 +75,7 @@ def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: 
 
     def has_gap(earlier: Integers, later: Integers, holiday_count: int) -> Mask:
         bar_counts = (positions[later] - positions[earlier]) / bar_sizes[series_codes[later]]
-        is_long = bar_counts > 1.5 + holiday_count * calendar.has_holidays
+        is_long = bar_counts > MAX_BAR_RATIO + holiday_count * calendar.has_holidays
         return np.asarray(is_long & (sessions[later] == sessions[earlier]))
 
     has_row = np.zeros(len(keys), bool)

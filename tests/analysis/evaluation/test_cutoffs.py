@@ -125,6 +125,15 @@ def test_a_cutoff_with_no_actual_has_no_move():
         evaluate_forecasts(table, forecasts={0.01: "built-in"}, returns=False)
 
 
+@pytest.mark.parametrize("calendar", [BARS.index, pd.bdate_range("2000-01-05", periods=3000)])
+@pytest.mark.parametrize(("spacing", "skill_bars"), [(5, 745), (6, 0)])
+def test_horizons_with_no_cutoffs_have_a_baseline_only_without_gaps(calendar, spacing, skill_bars):
+    table = generate_table(calendar, range(1, 6), spacing, 200)
+    for columns in (table, table.drop(columns="cutoff")):
+        result = evaluate_forecasts(columns, horizon="step", returns=False)
+        assert result.scores["skill_bars"].item() == skill_bars
+
+
 def test_scales_and_volatility_use_the_last_actual_before_a_gap():
     table = generate_table(BARS.index, [1], 10, 300)
     options = {"relative": True, "by": "volatility", "returns": False}
