@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from os import PathLike
-from typing import Any, overload
+from typing import Any, TypedDict, Unpack, overload
 
 import pandas as pd
 
@@ -22,23 +22,21 @@ type PandasOrUnlabelled = pd.DataFrame | pd.Series[Any] | Unlabelled
 type FloatSeries = pd.Series[float]
 
 
+class ForecastOptions(TypedDict, total=False):
+    horizon: int
+    ahead: bool
+    returns: bool | None
+
+
 @overload
 def forecast_quantiles(
     prices: PandasOrUnlabelled,
     quantiles: float | Iterable[float],
-    *,
-    horizon: int = 1,
-    ahead: bool = False,
-    returns: bool | None = None,
+    **options: Unpack[ForecastOptions],
 ) -> pd.DataFrame: ...
 @overload
 def forecast_quantiles(
-    prices: SeriesLike,
-    quantiles: float | Iterable[float],
-    *,
-    horizon: int = 1,
-    ahead: bool = False,
-    returns: bool | None = None,
+    prices: SeriesLike, quantiles: float | Iterable[float], **options: Unpack[ForecastOptions]
 ) -> SeriesLike: ...
 def forecast_quantiles(
     prices: SeriesLike | Unlabelled,
@@ -99,21 +97,11 @@ def forecast_quantiles(
 
 @overload
 def forecast_shortfall(
-    prices: PandasOrUnlabelled,
-    quantile: float = 0.025,
-    *,
-    horizon: int = 1,
-    ahead: bool = False,
-    returns: bool | None = None,
+    prices: PandasOrUnlabelled, quantile: float = 0.025, **options: Unpack[ForecastOptions]
 ) -> FloatSeries: ...
 @overload
 def forecast_shortfall(
-    prices: SeriesLike,
-    quantile: float = 0.025,
-    *,
-    horizon: int = 1,
-    ahead: bool = False,
-    returns: bool | None = None,
+    prices: SeriesLike, quantile: float = 0.025, **options: Unpack[ForecastOptions]
 ) -> SeriesLike: ...
 def forecast_shortfall(
     prices: SeriesLike | Unlabelled,

@@ -118,8 +118,8 @@ def evaluate_forecasts(
     ParameterError
         If an argument names no column or model, or has an invalid value.
     DataError
-        If no actual or no forecast is recognized, rows repeat a series, time and horizon, or a
-        forecast has no bar to score.
+        If no actual or no forecast is recognized, rows repeat a series, time and horizon, a
+        table with cutoffs omits steps and has no `horizon`, or a forecast has no bar to score.
 
     Examples
     --------

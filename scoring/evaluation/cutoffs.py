@@ -14,7 +14,7 @@ from btpinball.core.times import convert_to_wall_clock
 from btpinball.scoring.codes import Integers, Mask
 
 DAY = np.timedelta64(1, "D")
-MAX_SESSION_DAYS = 20 / 24
+MAX_SESSION_DAYS = 20 / 24  # times of day within a shorter range pause overnight
 STANDARD_BAR_DAYS = np.r_[np.array([1 / 60, 1, 5, 10, 15, 30, 60, 240]) / 1440, 1, 7, 30, 91, 365]
 MAX_BAR_RATIO = 1.5  # a longer interval between two times is a gap
 # A gap at one step of more than this share of the windows is an omission, and not a closure.
@@ -40,16 +40,17 @@ def build_calendar(times: pd.Index, row_indexes: Integers) -> Calendar:
     offsets = local_times - local_times.astype("M8[D]")
     if len(row_indexes) > 1 and not np.ptp(offsets[row_indexes]):
         # The rows are dates, so a cutoff's time of day only decides which date is known.
-        dates = (local_times - offsets[row_indexes[0]]).astype("M8[D]")
-        positions = (dates - dates[0]) / DAY
+        local_times = (local_times - offsets[row_indexes[0]]).astype("M8[D]")
+        positions = (local_times - local_times[0]) / DAY
     else:
-        dates, positions = local_times.astype("M8[D]"), np.array((times - times[0]) / DAY)
+        positions = np.asarray((times - times[0]) / DAY)
+    dates = local_times.astype("M8[D]")
     shortest_gap = np.diff(positions).min(initial=np.inf)
     if max(np.ptp(offsets) / DAY, shortest_gap) < MAX_SESSION_DAYS:
         session_codes = dates.astype(int)
     skips_weekends = shortest_gap < 7 and np.is_busday(dates[row_indexes]).all()
     if skips_weekends:
-        positions -= (dates - dates[0]) / DAY - np.busday_count(dates[0] + DAY, dates + DAY)
+        positions = np.busday_count(dates[0] + DAY, dates + DAY) + (local_times - dates) / DAY
     has_holidays = bool(skips_weekends and shortest_gap >= MAX_SESSION_DAYS)
     return Calendar(times, np.maximum.accumulate(positions), session_codes, has_holidays)
 
@@ -71,7 +72,7 @@ def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: 
     if calendar.times.dtype.kind in "iu":
         bar_sizes[:] = 1
     elif calendar.times.dtype.kind == "M" and not np.ptp(steps):
-        bar_sizes *= np.isclose(bar_sizes[:, None], STANDARD_BAR_DAYS, 0.1, 0).any(axis=1)
+        bar_sizes *= np.isclose(bar_sizes[:, None], STANDARD_BAR_DAYS, rtol=0.1).any(axis=1)
 
     def has_gap(earlier: Integers, later: Integers, holiday_count: int) -> Mask:
         bar_counts = (positions[later] - positions[earlier]) / bar_sizes[series_codes[later]]

@@ -71,6 +71,11 @@ def test_omitted_steps_after_a_few_adjacent_cutoffs_need_a_horizon():
         evaluate_forecasts(generate_table(BARS.index, [10], 1, cutoff_count=4))
 
 
+def test_daylight_saving_on_a_weekend_with_no_rows_changes_no_horizon():
+    hours = HOURS[(HOURS >= "2021-03-11") & (HOURS.day_of_week < 5)]
+    assert_true_horizons(generate_table(hours, [1, 2, 3], 1, 100))
+
+
 def test_series_may_have_different_bar_sizes():
     tables = [
         generate_table(CALENDARS[x], [1, 2], 5).assign(unique_id=x) for x in ("weeks", "months")
