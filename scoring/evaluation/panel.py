@@ -20,6 +20,7 @@ from btpinball.core.errors import DataError, MultipleSeriesError, Parameter
 from btpinball.scoring.codes import Codes, Integers, Mask, RowSelection
 from btpinball.scoring.evaluation.cutoffs import build_calendar, check_steps
 lazy from btpinball.scoring.kernels import evaluation as kernels
+lazy from btpinball.scoring.kernels.compilation import prepare_input
 
 UNNAMED_SERIES = pd.Index([""])
 MAX_SAMPLED_STEPS = 10_000
@@ -70,16 +71,11 @@ class Panel:
         return links
 
     @cached_property
-    def observation_rows(self) -> NDArray[np.intp]:
-        """The row of each observation that has the shortest horizon, or the row count if none."""
+    def nearest_rows(self) -> NDArray[np.intp]:
+        """The row of each observation that has the shortest horizon, by series and time."""
         rows = np.full(self.observation_codes.max(initial=0) + 1, len(self))
         np.minimum.at(rows, self.observation_codes, np.arange(len(self)))
-        return rows
-
-    @property
-    def nearest_rows(self) -> NDArray[np.intp]:
-        """The `observation_rows` that exist, by series and time."""
-        return self.observation_rows[self.observation_rows < len(self)]
+        return rows[rows < len(self)]
 
     def link_rows(self, order: Integers, segment_codes: Integers) -> Codes:
         """Return `links` within each segment. `order` lists the rows by segment."""
@@ -95,10 +91,10 @@ class Panel:
 
     def get_earlier_values(self, values: FloatArray, distances: int | Codes) -> FloatArray:
         """Return the value of each row's series `distances` observations earlier, or NaN."""
-        origins = self.observation_codes - distances
-        rows = self.observation_rows.take(origins, mode="clip")
-        is_known = (origins >= 0) & (np.append(self.series_codes, -1)[rows] == self.series_codes)
-        return np.where(is_known, values.take(rows, mode="clip"), np.nan)
+        counts = _expand_codes(np.asarray(distances), len(self))
+        return kernels.find_earlier_values(
+            prepare_input(values), self.series_codes, self.observation_codes, counts
+        )
 
     def shift_sequences(self, values: FloatArray, row_count: int) -> FloatArray:
         """Move each value `row_count` rows later within its sequence."""

@@ -44,6 +44,22 @@ def link_rows(
 
 
 @compile_kernel
+def find_earlier_values(
+    values: FloatArray, series_codes: Codes, observations: Codes, distances: Codes
+) -> FloatArray:
+    """Return the value of each row's series `distances` observations earlier, or NaN."""
+    rows = np.full(observations.max() + 1, -1, np.int32)
+    for row, observation in enumerate(observations):
+        rows[observation] = row
+    earlier = np.empty(len(values))
+    for row, observation in enumerate(observations):
+        source = rows[observation - distances[row]] if observation >= distances[row] else -1
+        is_known = source >= 0 and series_codes[source] == series_codes[row]
+        earlier[row] = values[source] if is_known else np.nan
+    return earlier
+
+
+@compile_kernel
 def accumulate_scales(
     values: FloatArray,
     series_codes: Codes,
