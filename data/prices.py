@@ -242,4 +242,5 @@ def select_tradable_bars(loaded: SymbolBars) -> SymbolBars:
                 f"zero open or close, the first at {missing_times[0]}"
             )
         )
-    return replace(loaded, bars=bars.iloc[np.flatnonzero(is_present)])
+    factors = None if loaded.factors is None else loaded.factors[: len(bars)][is_present]
+    return replace(loaded, bars=bars.iloc[np.flatnonzero(is_present)], factors=factors)

@@ -1,14 +1,17 @@
 """The base of indicators that compare a predicted line with an actual one."""
 
+from collections.abc import Set
 from numbers import Real
 
 import backtrader as bt
 
 from btpinball.core.errors import ParameterError
+from btpinball.core.validation import check_count
 from btpinball.engine.adapter.inputs import convert_input, get_feed, is_feed
 from btpinball.engine.adapter.introspection import get_owner, get_parameter_values
+from btpinball.engine.adapter.splits import SplitMaskReader, find_split_days
 from btpinball.engine.adapter.study import Source, Study
-from btpinball.engine.feed.aliases import Input
+from btpinball.engine.feed.aliases import Input, Line
 from btpinball.indicators.forecast_study import ForecastMetadata, get_forecast_metadata
 
 
@@ -20,6 +23,7 @@ class PairStudy(Study):
 
     inputs = ("actual", "predicted")
     required_columns = ("open", "close")
+    _split_days: Set[float] = frozenset()
 
     def resolve_sources(self, args: tuple[Input, ...], kwargs: dict[str, Input]) -> list[Source]:
         name = type(self).__name__
@@ -42,12 +46,30 @@ class PairStudy(Study):
             self._apply_metadata(metadata)
             actual = lines.get("actual", metadata.actual)
         if "predicted" in lines:
+            self._find_splits(actual, lines["predicted"])
             return [actual, lines["predicted"]]
         if isinstance(actual, float):
             raise TypeError(
                 f"{name} got only the number {actual:g}: give it as length= or predicted="
             )
         return [actual, get_feed(actual).open]
+
+    def _find_splits(self, actual: Source, predicted: Source) -> None:
+        """Leave out the bars on which a column's forecast spans a split, as every analysis does."""
+        if isinstance(actual, bt.LineRoot):
+            horizon = check_count("horizon", getattr(self.p, "horizon", 1))
+            self._split_days = find_split_days(actual, predicted, horizon)
+        if (
+            self._split_days
+            and hasattr(self.p, "missing")
+            and "missing" not in self.explicit_params
+        ):
+            self.p.missing = "skip"
+
+    def create_reader(self, source: Source) -> Line:
+        if self._split_days and source is self.source_lines[1]:
+            return SplitMaskReader(source, self._split_days)
+        return super().create_reader(source)
 
     def _apply_metadata(self, metadata: ForecastMetadata) -> None:
         """Take from a forecast's `metadata` each parameter that still has its usual default."""

@@ -89,7 +89,7 @@ class Study(bt.Indicator, metaclass=StudyType):
         self._clock = feed = self._feeds[0] if lines else get_feed(self._owner)
         self._times = feed.lines.datetime
         self._outputs = list(self.lines)
-        self._readers = [self._create_reader(source) for source in self.source_lines]
+        self._readers = [self.create_reader(source) for source in self.source_lines]
         self._as_of_readers = [x for x in self._readers if isinstance(x, AsOfReader)]
         self._first_bar = max((x._minperiod for x in lines if get_feed(x) is feed), default=1)
         self._last_stepped_bar = 0
@@ -108,7 +108,8 @@ class Study(bt.Indicator, metaclass=StudyType):
         for line in self.lines:
             line.setminperiod(max(warmups, default=1) + self.calculation.warmup - 1)
 
-    def _create_reader(self, source: Source) -> Line | LocalTime | ConstantReader | AsOfReader:
+    def create_reader(self, source: Source) -> Line | LocalTime | ConstantReader | AsOfReader:
+        """Return what gives the source's value on each of the study's bars."""
         if isinstance(source, float):
             return ConstantReader(source, self._clock)
         if isinstance(source, LocalTime) or get_feed(source) is self._clock:

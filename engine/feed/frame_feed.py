@@ -35,7 +35,7 @@ class PriceFeed(CorrectedFeed):
     coordinator : the run's coordinator, which the first `PriceFeed` of a cerebro holds.
     """
 
-    params: Declaration = (("timing", None), ("undeclared_columns", ()))
+    params: Declaration = (("timing", None), ("undeclared_columns", ()), ("factors", None))
 
     def __init__(self) -> None:
         bars: pd.DataFrame = self.p.dataname
