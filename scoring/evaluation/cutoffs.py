@@ -68,10 +68,17 @@ def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: 
     gaps = np.diff(positions, prepend=0)
     gaps[starts] = np.inf
     bar_sizes = np.minimum.reduceat(gaps, starts)
-    # The tenth step of daily bars looks like the first of ten-day bars, which are less probable.
+    has_row = np.zeros(len(keys), bool)
+    has_row[targets] = True
+    listed = np.flatnonzero(has_row)
+    first_targets = listed[listed.searchsorted(starts)]
+    has_unlisted_cutoffs = (
+        ~has_row[origins] & (origins > first_targets[series_codes[origins]])
+    ).any()
     if calendar.times.dtype.kind in "iu":
         bar_sizes[:] = 1
-    elif calendar.times.dtype.kind == "M" and not np.ptp(steps):
+    elif calendar.times.dtype.kind == "M" and not np.ptp(steps) and has_unlisted_cutoffs:
+        # The tenth step of daily bars looks like the first of ten-day bars, which are rarer.
         bar_sizes *= np.isclose(bar_sizes[:, None], STANDARD_BAR_DAYS, rtol=0.1).any(axis=1)
 
     def has_gap(earlier: Integers, later: Integers, holiday_count: int) -> Mask:
@@ -79,16 +86,12 @@ def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: 
         is_long = bar_counts > MAX_BAR_RATIO + holiday_count * calendar.has_holidays
         return np.asarray(is_long & (sessions[later] == sessions[earlier]))
 
-    has_row = np.zeros(len(keys), bool)
-    has_row[targets] = True
-    listed = np.flatnonzero(has_row)
     previous = np.maximum(np.r_[0, listed][has_row.cumsum()[targets] - 1], origins)
     has_few_cutoffs = np.count_nonzero(np.bincount(indexes[origins])) < MIN_CUTOFF_COUNT
     follows_gap = has_gap(previous, targets, int(has_few_cutoffs))
     is_within_session = sessions[targets] == sessions[previous]
     gap_shares = np.bincount(steps, follows_gap) / np.bincount(steps, is_within_session)
     # No earlier window lists the bars before a series' first row, so that gap is tested alone.
-    first_targets = listed[listed.searchsorted(starts)]
     first_share = has_gap(first_targets - 1, first_targets, 1).mean()
     if (np.r_[gap_shares, first_share] > MAX_CLOSURE_SHARE).any():
         raise DataError(

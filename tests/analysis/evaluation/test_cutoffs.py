@@ -92,9 +92,15 @@ def test_a_cutoff_between_two_bars_is_not_a_bar(offset):
     pd.testing.assert_series_equal(*scores)
 
 
-@pytest.mark.parametrize("spacing", [10, 12])
-def test_a_ten_day_value_at_risk_has_no_traffic_light(spacing):
-    table = generate_table(BARS.index, [10], spacing, 260)
+@pytest.mark.parametrize("frequency", ["2min", "2h", "2W", "SMS"])
+@pytest.mark.parametrize("step", [1, 3])
+def test_a_cutoff_on_every_bar_allows_any_bar_size(frequency, step):
+    times = pd.date_range("2020", periods=100, freq=frequency)
+    assert_true_horizons(generate_table(times, [step], 1, 60))
+
+
+def test_a_ten_day_value_at_risk_has_no_traffic_light():
+    table = generate_table(BARS.index, [10], 12, 260)
     with pytest.raises(DataError, match="omit steps"):
         evaluate_forecasts(table)
     result = evaluate_forecasts(table, horizon=10)
