@@ -1,7 +1,7 @@
 """The base of the sample strategies, which places their orders."""
 
 import datetime as dt
-from math import isnan
+from math import inf, isnan
 
 import backtrader as bt
 
@@ -77,6 +77,7 @@ class SampleStrategy(MonitoredStrategy):
         self.insolvency_time: dt.datetime | None = None
         self._last_orders: dict[Feed, Order] = {}
         self._zero_size_cash: float | None = None
+        self._unaffordable_closes: dict[Feed, float] = {}  # That cash buys no unit at these.
 
     def start(self) -> None:
         disable_runonce_if_short(self)
@@ -113,9 +114,8 @@ class SampleStrategy(MonitoredStrategy):
             self._open_position(side, feed, check_fraction("weight", weight))
 
     def _open_position(self, side: int, feed: Feed, weight: float) -> None:
-        cash = self.broker.getcash()
-        is_reported = cash == self._zero_size_cash and not self.broker.getposition(feed).size
-        if is_reported and not self.p.fractional and cash < compute_unit_cost(self.broker, feed):
+        cash, close = self.broker.getcash(), feed.close[0]
+        if cash == self._zero_size_cash and close >= self._unaffordable_closes.get(feed, inf):
             return  # The size is still zero, and computing it would value the account on every bar.
         if not self._can_order(feed) or isnan(self.broker.getvalue()):
             return
@@ -125,6 +125,9 @@ class SampleStrategy(MonitoredStrategy):
             self.record_zero_size(
                 feed, ZERO_SIZE_REASON if max_size else REJECTION_REASONS[bt.Order.Margin]
             )
+            is_flat = not self.broker.getposition(feed).size
+            if is_flat and close > 0 and cash < compute_unit_cost(self.broker, feed):
+                self._unaffordable_closes[feed] = close
         if size or self.broker.getposition(feed).size:
             self._last_orders[feed] = self.order_target_size(feed, side * size)
 
@@ -169,7 +172,7 @@ class SampleStrategy(MonitoredStrategy):
     def record_zero_size(self, feed: Feed, reason: str = ZERO_SIZE_REASON) -> None:
         """Add an order that is too small to place to `rejected`, once until the cash changes."""
         if (cash := self.broker.getcash()) != self._zero_size_cash:
-            self._zero_size_cash = cash
+            self._zero_size_cash, self._unaffordable_closes = cash, {}
             self.rejected.append((self.datetime.datetime(), reason))
             record_zero_size(self, feed)
 
