@@ -18,11 +18,11 @@ from btpinball.engine.execution import (
 )
 from btpinball.engine.feed.aliases import Declaration, Feed, Order
 from btpinball.engine.feed.sources import list_symbol_feeds
+from btpinball.engine.feed.targets import get_open_orders
 from btpinball.engine.ledger import REJECTION_REASONS, ZERO_SIZE_REASON
 from btpinball.strategies.sizing import (
     FRACTIONAL_HINT,
     compute_max_position,
-    compute_unit_cost,
     round_size,
 )
 
@@ -77,7 +77,8 @@ class SampleStrategy(MonitoredStrategy):
         self.insolvency_time: dt.datetime | None = None
         self._last_orders: dict[Feed, Order] = {}
         self._zero_size_cash: float | None = None
-        self._unaffordable_closes: dict[Feed, float] = {}  # That cash buys no unit at these.
+        # By feed and weight, the lowest close at which an account of only that cash bought no unit.
+        self._zero_size_closes: dict[tuple[Feed, float], float] = {}
 
     def start(self) -> None:
         disable_runonce_if_short(self)
@@ -114,8 +115,8 @@ class SampleStrategy(MonitoredStrategy):
             self._open_position(side, feed, check_fraction("weight", weight))
 
     def _open_position(self, side: int, feed: Feed, weight: float) -> None:
-        cash, close = self.broker.getcash(), feed.close[0]
-        if cash == self._zero_size_cash and close >= self._unaffordable_closes.get(feed, inf):
+        cash, close, key = self.broker.getcash(), feed.close[0], (feed, weight)
+        if cash == self._zero_size_cash and close >= self._zero_size_closes.get(key, inf):
             return  # The size is still zero, and computing it would value the account on every bar.
         if not self._can_order(feed) or isnan(self.broker.getvalue()):
             return
@@ -125,9 +126,8 @@ class SampleStrategy(MonitoredStrategy):
             self.record_zero_size(
                 feed, ZERO_SIZE_REASON if max_size else REJECTION_REASONS[bt.Order.Margin]
             )
-            is_flat = not self.broker.getposition(feed).size
-            if is_flat and close > 0 and cash < compute_unit_cost(self.broker, feed):
-                self._unaffordable_closes[feed] = close
+            if close > 0 and self.broker.getvalue() == cash and not get_open_orders(self.broker):
+                self._zero_size_closes[key] = close
         if size or self.broker.getposition(feed).size:
             self._last_orders[feed] = self.order_target_size(feed, side * size)
 
@@ -172,7 +172,7 @@ class SampleStrategy(MonitoredStrategy):
     def record_zero_size(self, feed: Feed, reason: str = ZERO_SIZE_REASON) -> None:
         """Add an order that is too small to place to `rejected`, once until the cash changes."""
         if (cash := self.broker.getcash()) != self._zero_size_cash:
-            self._zero_size_cash, self._unaffordable_closes = cash, {}
+            self._zero_size_cash, self._zero_size_closes = cash, {}
             self.rejected.append((self.datetime.datetime(), reason))
             record_zero_size(self, feed)
 
