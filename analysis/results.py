@@ -155,7 +155,8 @@ class WalkForwardResult(TradingResult):
         inclusive), a column for each chosen parameter, `train_<objective>`, and the metrics of the
         test window.
     parameters : tuple of str
-        The names of the parameter columns in `folds`.
+        The names of the parameter columns in `folds`. A parameter with the name of another column,
+        or of the index, has the column `param_NAME`.
     objective : str
         The metric that chose the parameters, or "objective" for a function.
     train_bars, test_bars : int

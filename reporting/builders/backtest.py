@@ -226,10 +226,10 @@ def _build_trade_section(trades: pd.DataFrame, last_time: pd.Timestamp) -> Secti
 
 
 def _build_fold_section(result: WalkForwardResult) -> Section:
-    folds, objective = result.folds.reset_index(names="fold number"), result.objective
+    folds, objective = result.folds.reset_index(), result.objective
     objective_format = get_objective_format(objective)
     formats = {
-        "fold number": ColumnFormat("fold", ".0f"),
+        "fold": ColumnFormat("fold", ".0f"),
         objective: objective_format._replace(name=f"test {objective_format.name}"),
         f"train_{objective}": objective_format._replace(name=f"train {objective_format.name}"),
     }

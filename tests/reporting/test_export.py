@@ -2,13 +2,16 @@
 
 import json
 
+import backtrader as bt
 import numpy as np
 import pandas as pd
 import pytest
 
+from btpinball import run_walk_forward
 from btpinball.core.errors import OutputError
 from btpinball.reporting.csv_output import export_tables, format_csv, write_csv
 from btpinball.reporting.export import build_export_tables, build_json, print_json
+from support import generate_bars
 
 TABLE = pd.DataFrame({"value": [-1.5, np.inf]}, pd.Index(["=A1", "b"], name="@name"))
 TRADING_FIELDS = (
@@ -59,6 +62,31 @@ def test_json_has_nulls_and_iso_times(get_result):
 
 def test_json_has_no_best_point_if_none_traded(get_result):
     assert build_json(get_result("sweep").assign(trade_count=0))["best"] is None
+
+
+def test_a_parameter_never_replaces_a_field_of_a_fold():
+    names = ["fold", "param_fold", "train_sharpe_ratio", "test_start", "exposure"]
+
+    class Hold(bt.Strategy):
+        params = tuple((name, 0) for name in names)
+
+        def next(self):
+            self.order_target_size(target=10)
+
+    grid = {name: [value] for value, name in enumerate(names, 70)}
+    result = run_walk_forward(Hold, generate_bars(90), grid, train_bars=30, test_bars=30, n_jobs=1)
+    fields = build_json(result)
+    assert fields["parameters"] == [
+        "param_param_fold",
+        "param_fold",
+        "param_train_sharpe_ratio",
+        "param_test_start",
+        "param_exposure",
+    ]
+    assert [row["fold"] for row in fields["folds"]] == [1, 2]
+    assert [fields["folds"][0][name] for name in fields["parameters"]] == [70, 71, 72, 73, 74]
+    header = format_csv(build_export_tables(result)["folds"]).splitlines()[0].split(",")
+    assert header == list(fields["folds"][0])
 
 
 def test_csv_escapes_formulas_and_keeps_negative_numbers():
