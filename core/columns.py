@@ -3,7 +3,7 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 lazy import pandas as pd
@@ -69,7 +69,7 @@ def get_role(name: str) -> str | None:
     return next(iter(_rank_name(name)), None)
 
 
-def match_roles(names: Sequence[Hashable]) -> dict[str, list[int]]:
+def match_roles(names: Sequence[Hashable]) -> Mapping[str, Sequence[int]]:
     """Map each role to the indexes of the names that match its most preferred synonym.
 
     The roles are "date", "time", "symbol", "adjusted_close", the other keys of `SYNONYMS` and those
@@ -80,11 +80,11 @@ def match_roles(names: Sequence[Hashable]) -> dict[str, list[int]]:
     >>> match_roles(["unique_id", "ds", "y"])
     {'date': [1], 'symbol': [0], 'close': [2]}
     """
-    return {role: [*indexes] for role, indexes in _match_roles(*map(str, names)).items()}
+    return _match_roles(*map(str, names))
 
 
 @lru_cache(maxsize=64)  # The files of one directory usually have the same column names.
-def _match_roles(*names: str) -> dict[str, list[int]]:
+def _match_roles(*names: str) -> Mapping[str, Sequence[int]]:
     keys = set(map(normalize_name, names))
     initials = keys & _INITIALS
     # A lone initial other than "c" has no role: in a table of forecasts, "h" is the horizon.

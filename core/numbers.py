@@ -1,9 +1,9 @@
 """Numbers as people write them: "$1,204.50", "1.204,5 €", "73.4K", "null"."""
 
 import re
-from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 import pandas as pd
@@ -70,7 +70,7 @@ MISSING_REGEX = re.compile(MISSING)
 class Numbers:
     """A column's numbers, with NaN where a cell is missing or invalid.
 
-    `is_invalid` marks the cells of text. It is None where every cell is a plain number or empty.
+    `is_invalid` marks the cells of text. It may be None if there are none.
     """
 
     values: NDArray[np.float64]
@@ -82,6 +82,7 @@ def is_missing(text: str) -> bool:
     return bool(MISSING_REGEX.fullmatch(text.strip()))
 
 
+@lru_cache(maxsize=1024)  # Finding a file's header tests the same cells several times.
 def is_number(text: str, marks: str = ".,") -> bool:
     """Return whether `text` is a number under one of the decimal `marks`."""
     text = text.strip()
@@ -117,8 +118,8 @@ def detect_decimal_mark(columns: Iterable[Column], *, reads_all_rows: bool) -> s
     text_columns = [column for column in columns if column.is_text]
     for size in (3, SAMPLE_SIZE):
         texts = (text for column in text_columns for text in column.sample[:size])
-        if votes := Counter(filter(None, map(find_required_mark, texts))):
-            return votes.most_common(1)[0][0]
+        if votes := [*filter(None, map(find_required_mark, texts))]:
+            return max(votes, key=votes.count)
     for column in text_columns if reads_all_rows else ():
         for chunk in convert_to_arrow(column.values).chunks:
             marked = chunk.filter(pc.match_substring_regex(chunk, "[.,]")).unique()
@@ -134,15 +135,15 @@ def parse_numbers(column: Column, mark: str) -> Numbers:
         return Numbers(column.values.astype(np.float64, copy=False))
     if mark == "." and column.is_text and (plain := try_cast(column.values, pa.float64())):
         return Numbers(np.asarray(plain))
-    texts = pc.utf8_trim_whitespace(convert_to_arrow(column.values))
-    is_grouped = all(re.match(GROUPED_PATTERNS[mark], text) for text in column.sample)
-    if not (is_grouped and (is_valid := match_pattern(texts, GROUPED_PATTERNS[mark])).all()):
+    texts, is_invalid = convert_to_arrow(column.values), None
+    if not match_pattern(texts, GROUPED_PATTERNS[mark]).all():
+        texts = pc.utf8_trim_whitespace(texts)
         is_valid = match_pattern(texts, NUMBER_PATTERNS[mark])
-    is_invalid = np.zeros(len(texts), bool)
-    if not is_valid.all():
-        others = texts.filter(~is_valid).fill_null("")
-        is_invalid[~is_valid] = ~match_pattern(others, f"^{MISSING}$")
-        texts = pc.if_else(is_valid, texts, None)
+        is_invalid = ~is_valid
+        if is_invalid.any():
+            others = texts.filter(is_invalid).fill_null("")
+            is_invalid[~is_valid] = ~match_pattern(others, f"^{MISSING}$")
+            texts = pc.if_else(is_valid, texts, None)
     texts = pc.replace_substring(texts, OTHER_MARK[mark], "")
     if mark == ",":
         texts = pc.replace_substring(texts, ",", ".")

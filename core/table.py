@@ -293,7 +293,8 @@ def encode_texts(texts: pa.ChunkedArray) -> tuple[Integers, list[str]]:
 
 def match_pattern(texts: pa.ChunkedArray, pattern: str) -> Mask:
     """Return which of `texts` contain the RE2 `pattern`. Null does not."""
-    return np.asarray(pc.match_substring_regex(texts, pattern).fill_null(False), bool)
+    matches = pc.match_substring_regex(texts, pattern)
+    return np.asarray(matches.fill_null(False) if matches.null_count else matches, bool)
 
 
 def try_cast(texts: pa.ChunkedArray, data_type: pa.DataType) -> pa.ChunkedArray | None:

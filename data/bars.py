@@ -43,7 +43,8 @@ def build_bars(
 
     renamed = {"close": roles["actual"].name} if "actual" in roles else {}
     names = _build_column_index(*(renamed.get(name, name) for name in parsed.numbers)).view()
-    index = parsed.times.build_index(selection).rename("date")
+    index = parsed.times.build_index(selection)
+    index.name = "date"
     bars = pd.DataFrame(block.T, index, names, copy=False)
     if options.keep_text:
         columns = parsed.get_text_columns() | {x.name: x for x in [roles.get("symbol")] if x}

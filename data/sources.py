@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import TypeIs
 
@@ -70,12 +70,12 @@ class InputTable:
         if self.path:
             self.name = str(self.path)
             with self._prefix_errors():
-                loaders = find_tables(self.path, options)
+                self.sheets = find_tables(self.path, options)
         elif isinstance(frame := convert_to_pandas(source), pd.DataFrame):
-            self.frame, loaders = frame, {"": partial(convert_frame_to_table, frame)}
+            table = convert_frame_to_table(frame)
+            self.frame, self.sheets = frame, {"": lambda: table}
         else:
             raise TypeError(f"expected a path or a DataFrame, got {type(source).__name__}")
-        self.sheets = {sheet: cache(load) for sheet, load in loaders.items()}
 
     @property
     def column_names(self) -> list[str]:

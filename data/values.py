@@ -128,15 +128,16 @@ def _parse_field(role: str, roles: Roles, mark: str, options: Options) -> Number
     """Parse a price or the volume. A unit that it cannot have is invalid, as is "inf" in a file."""
     column = roles[role]
     numbers = parse_numbers(column, mark)
-    is_invalid = np.isinf(numbers.values) if column.lines else np.zeros(len(numbers.values), bool)
+    masks = [np.isinf(numbers.values)] if column.lines else []
     if numbers.is_invalid is not None:
-        is_invalid |= numbers.is_invalid
+        masks.append(numbers.is_invalid)
         if numbers.has_affixes and column is not roles.get("actual"):
             units = "%" if role == "volume" else f"(?:%|{MULTIPLIER})"
-            is_invalid |= column.match_pattern(rf"\d\s?(?-i:{units})(?:[^a-z]|$)")
+            masks.append(column.match_pattern(rf"\d\s?(?-i:{units})(?:[^a-z]|$)"))
         if role != "volume" and not options.decimal:
             _check_thirty_seconds(column)
-    return Numbers(numbers.values, is_invalid)
+    has_invalid = any(map(np.count_nonzero, masks))
+    return Numbers(numbers.values, reduce(np.logical_or, masks) if has_invalid else None)
 
 
 def _check_thirty_seconds(column: Column) -> None:
@@ -152,12 +153,12 @@ def _find_bar_rows(
     columns: Sequence[Column], fields: Roles, numbers: dict[str, Numbers], times: ParsedTimes
 ) -> Mask:
     prices = [numbers[role].values for role in PRICE_COLUMNS if role in fields]
-    has_no_price = reduce(np.logical_and, map(np.isnan, prices))
-    has_text = reduce(np.logical_or, (np.asarray(numbers[role].is_invalid) for role in fields))
+    is_bar: Mask = ~reduce(np.logical_and, map(np.isnan, prices))
     has_time = ~np.isnat(times.local)
-    is_bar: Mask = ~has_no_price | (has_text & has_time)
-    if len(rows := np.flatnonzero(has_text)):
-        is_bar[rows] &= ~match_rows([*fields.values()], EVENT_PATTERN, rows)
+    if masks := [mask for role in fields if (mask := numbers[role].is_invalid) is not None]:
+        rows = np.flatnonzero(reduce(np.logical_or, masks))
+        is_event = match_rows([*fields.values()], EVENT_PATTERN, rows)
+        is_bar[rows] = (is_bar[rows] | has_time[rows]) & ~is_event
     if len(rows := np.flatnonzero(~has_time & is_bar)):
         is_bar[rows] &= ~match_rows(columns, SUMMARY_PATTERN, rows)
     return is_bar

@@ -1,7 +1,6 @@
 """Calendar dates in any common spelling. The order of their fields is decided once for a column."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from datetime import date
 from functools import lru_cache
@@ -69,9 +68,11 @@ FIELD_ORDERS = {
     "MY": ["my"],
     "Mn": ["my"],
 }
+LAYOUTS = ["", *FIELD_ORDERS]
 MAX_YEARS_AHEAD = 10
 
 
+@lru_cache(maxsize=1024)
 def is_time(text: str) -> bool:
     """Return whether `text` looks like a date or a Unix time. Short numbers do not."""
     text = text.strip()
@@ -84,14 +85,15 @@ def is_time(text: str) -> bool:
 
 
 @lru_cache(maxsize=2**15)
-def split_date(text: str) -> tuple[str, tuple[int, int, int]]:
-    """Return the layout of `text`, or "" if it is not a date, and its fields in written order.
+def split_date(text: str) -> tuple[int, int, int, int]:
+    """Return the index of the layout of `text`, which is 0 for no date, and its fields as written.
 
-    >>> split_date("Fri, January 5th, 2024")
-    ('MnY', (1, 5, 2024))
+    >>> index, *fields = split_date("Fri, January 5th, 2024")
+    >>> LAYOUTS[index], fields
+    ('MnY', [1, 5, 2024])
     """
     if quarter := QUARTER.fullmatch(text):
-        return "Yn", (int(quarter[1]), 3 * int(quarter[2]) - 2, 1)
+        return LAYOUTS.index("Yn"), int(quarter[1]), 3 * int(quarter[2]) - 2, 1
     tokens = DATE_TOKEN.findall(text) if DATE_TEXT.fullmatch(text) else []
     if tokens and len(digits := tokens[0]) in (6, 8) and digits.isdigit():
         # The third pair of digits is a month in 20240131, and a century in 31012024.
@@ -112,8 +114,8 @@ def split_date(text: str) -> tuple[str, tuple[int, int, int]]:
     if len(fields) == 4 and layout[0] == "M" and fields[0] == 3:  # mardi and martes are not March
         layout, fields = layout[1:], fields[1:]
     if layout not in FIELD_ORDERS:
-        return "", (0, 0, 0)
-    return layout, (fields[0], fields[1], fields[2] if len(fields) > 2 else 1)
+        return 0, 0, 0, 0
+    return LAYOUTS.index(layout), fields[0], fields[1], fields[2] if len(fields) > 2 else 1
 
 
 def parse_dates(texts: Sequence[str], header: str, dayfirst: bool | None) -> Candidates:
@@ -121,10 +123,11 @@ def parse_dates(texts: Sequence[str], header: str, dayfirst: bool | None) -> Can
 
     More than one candidate means that the column is ambiguous. An invalid date is NaT.
     """
-    layouts, fields = zip(*map(split_date, texts), strict=True)
-    layout = Counter(filter(None, layouts)).most_common(1)[0][0] if any(layouts) else "Ynn"
-    values = np.fromiter(chain.from_iterable(fields), np.int64).reshape(-1, 3).T
-    values[:, [other != layout for other in layouts]] = 0
+    rows = np.fromiter(chain.from_iterable(map(split_date, texts)), np.int64).reshape(-1, 4)
+    indexes = rows[:, 0]
+    # The most common layout applies. Of equally common ones, the first in the file does.
+    layout_index = indexes[np.bincount(indexes, indexes > 0)[indexes].argmax()]
+    layout, values = LAYOUTS[layout_index] or "Ynn", rows[:, 1:].T * (indexes == layout_index)
     orders = FIELD_ORDERS[layout]
     if (stated_order := find_stated_order(header)) in orders and dayfirst is None:
         orders = [stated_order]

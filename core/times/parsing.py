@@ -16,6 +16,7 @@ from btpinball.core.numbers import is_number, parse_numbers
 from btpinball.core.read_options import Options, lacks_weekday, suggest_column
 from btpinball.core.table import Column, Integers, encode_texts, try_cast
 from btpinball.core.times.dates import (
+    LAYOUTS,
     MAX_YEARS_AHEAD,
     Candidates,
     add_centuries,
@@ -87,7 +88,7 @@ class ParsedTimes:
     def instants(self) -> Integers:
         """Integers in the order of time. They count in UTC where the source has a time zone."""
         if self.index is not None:
-            return self.index.to_numpy(f"datetime64[{self.index.unit}]").view(np.int64)
+            return np.asarray(self.index.view(np.int64))
         microseconds = self.local.view(np.int64)
         return microseconds if self.offsets is None else microseconds - self.offsets
 
@@ -255,7 +256,7 @@ def _parse_texts(column: Column, texts: pa.ChunkedArray, options: Options) -> Pa
     codes, distinct = encode_texts(date_texts)
     if not distinct:
         return ParsedTimes(np.array([], "M8[us]"), column)
-    if WEEK_NAME.search(column.header) and split_date(distinct[0])[0] in ("Yn", "nY"):
+    if WEEK_NAME.search(column.header) and LAYOUTS[split_date(distinct[0])[0]] in ("Yn", "nY"):
         return _reject_column(column, "is a week number, for which the ISO format is '%G-%V'")
     candidates = parse_dates(distinct, column.header, options.dayfirst)
     local, *alternatives = (dates.astype("M8[us]")[codes] for dates in candidates.values())

@@ -42,7 +42,7 @@ END_OF_FILE = "\x1a"
 ANNOTATION = re.compile(f"{EVENT_PATTERN}|{SUMMARY_PATTERN}", re.IGNORECASE)
 PLAIN_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 TEXT_ROLES = ("date", "time", "symbol")
-QUOTED_NUMBER = re.compile(r'"[^"a-z]*\d[.,]\d')
+QUOTED_NUMBER = re.compile(r'"[^"a-z\n]*\d[.,]\d')
 OTHER_FORMATS = {
     "JSON": re.compile(rb'\s*(?:\[\s*[\[{\]]|\{\s*")'),
     "HTML or XML": re.compile(rb"(?i)\s*<(?:!doctype|html|table|\?xml)"),
@@ -108,7 +108,7 @@ def split_text(text: bytes, options: Options) -> Table:
     for column, name in zip(columns, layout.names, strict=False):
         column.header = name
     # Where commas separate unquoted numbers, the decimal mark cannot be a comma.
-    is_plain = separator == "," and not any(map(QUOTED_NUMBER.search, lines))
+    is_plain = separator == "," and not QUOTED_NUMBER.search("".join(lines))
     return Table(
         columns[:width],
         layout.label_rows,

@@ -22,24 +22,21 @@ XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 
 def find_tables(path: Path, options: Options) -> dict[str, Callable[[], Table]]:
     """Map each sheet's name to a function that loads it. Other formats have one table, named ""."""
-    if is_parquet_file(path):
-        return {"": lambda: load_parquet(path)}
     content = read_bytes(path)
     if content.startswith(ZIP_SIGNATURE):
         return find_sheets(content, options)
-    if content.startswith(PARQUET_SIGNATURE):
-        return {"": lambda: load_parquet(pa.BufferReader(content))}
     if content.startswith(XLS_SIGNATURE):
         raise FileFormatError(
             "the file is an XLS workbook, or has a password: save it as plain XLSX"
         )
-    table = load_text(content, options)
+    is_parquet = content.startswith(PARQUET_SIGNATURE)
+    table = load_parquet(content) if is_parquet else load_text(content, options)
     return {"": lambda: table}
 
 
-def load_parquet(source: Path | pa.BufferReader) -> Table:
+def load_parquet(content: bytes) -> Table:
     try:
-        with pq.ParquetFile(source) as file:
+        with pq.ParquetFile(pa.BufferReader(content)) as file:
             check_width(file.metadata.num_columns)
             check_cell_count(file.metadata.num_rows * file.metadata.num_columns, MAX_PARQUET_CELLS)
             frame = file.read().to_pandas(split_blocks=True, date_as_object=False)
@@ -55,11 +52,3 @@ def load_parquet(source: Path | pa.BufferReader) -> Table:
         if isinstance(times := column.source, pd.DatetimeIndex):  # dates have no zone in any file
             column.source = (remove_zone(times) if times.is_normalized else times).as_unit("us")
     return table
-
-
-def is_parquet_file(path: Path) -> bool:
-    """Return whether Arrow can read `path` directly, with no copy of its bytes in memory."""
-    if path.suffix != ".parquet":
-        return False
-    with path.open("rb") as stream:
-        return stream.read(4) == PARQUET_SIGNATURE

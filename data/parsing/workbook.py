@@ -5,7 +5,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from itertools import islice
 
 import numpy as np
@@ -59,7 +59,7 @@ def find_sheets(content: bytes, options: Options) -> dict[str, Callable[[], Tabl
             data_rows = [rows[layout.start], *filter(has_time, rows[layout.start :])]
             width = max(map(len, [layout.names, *data_rows]))
             first_line = head[layout.start][0]
-            load = partial(load_sheet, content, sheet.title, layout, first_line, width)
+            load = cache(partial(load_sheet, content, sheet.title, layout, first_line, width))
             has_close = "close" in match_roles(layout.names)
             rank = (layout.has_times, sheet.sheet_state == "visible", has_close)
             sheets.append((rank, sheet.title, load))
