@@ -40,18 +40,12 @@ class Adjustment(NamedTuple):
     is_complete: bool
 
 
-def find_adjustment_factors(frame: pd.DataFrame) -> FloatArray | None:
-    """Return the factor by which to multiply each row's prices, or None if `frame` states none.
+def find_adjustment(frame: pd.DataFrame) -> Adjustment | None:
+    """Return the adjustment that `frame` states. It holds one series, oldest first.
 
-    >>> find_adjustment_factors(pd.DataFrame({"close": [400, 101], "Split Ratio": [1, 4]}))
+    >>> find_adjustment(pd.DataFrame({"close": [400, 101], "Split Ratio": [1, 4]})).factors
     array([0.25, 1.  ])
     """
-    adjustment = find_adjustment(frame)
-    return None if adjustment is None else adjustment.factors
-
-
-def find_adjustment(frame: pd.DataFrame) -> Adjustment | None:
-    """Return the adjustment that `frame` states. It holds one series, oldest first."""
     columns = _find_numeric_columns(frame)
     role = next((role for role in CUMULATIVE_ROLES if role in columns), None)
     if "close" not in columns or not (role or "split_ratio" in columns):

@@ -10,6 +10,7 @@ lazy import pandas as pd
 
 from btpinball.core.errors import DataError, ParameterError
 from btpinball.core.synonyms import CURRENCY_CODES, SYNONYMS
+from btpinball.core.wording import format_list
 
 PRICE_COLUMNS = ("open", "high", "low", "close")
 BAR_COLUMNS = (*PRICE_COLUMNS, "volume")
@@ -130,10 +131,9 @@ def convert_to_identifier(name: Hashable) -> str:
     return text if text.isidentifier() and not keyword.iskeyword(text) else f"line_{text}"
 
 
-def format_names(names: Iterable[Hashable], max_count: int = 40) -> str:
-    """Quote and join the first `max_count` of `names`, for a message."""
-    names = list(names)
-    return ", ".join(map(repr, names[:max_count])) + (", ..." if len(names) > max_count else "")
+def format_names(names: Iterable[Hashable]) -> str:
+    """Quote and list column names or symbols, for a message."""
+    return format_list(map(repr, names), 40)
 
 
 def match_name(name: str, candidates: Iterable[Hashable]) -> list[str]:

@@ -104,10 +104,6 @@ class MultipleSeriesError(DataError):
     """An input that must be one series has several symbols, or repeats a time."""
 
 
-class MultipleSymbolsError(MultipleSeriesError):
-    """An input holds several symbols, and none was selected."""
-
-
 class OutputError(BtpinballError):
     """An output path cannot be written, or holds a file that must not be replaced."""
 

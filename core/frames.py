@@ -15,9 +15,9 @@ from btpinball.core.roles import find_label_roles
 from btpinball.core.table import Column, convert_frame_to_table
 from btpinball.core.times.columns import has_times
 from btpinball.core.times.parsing import parse_times
+from btpinball.core.wording import format_list
 
 PANDAS_TYPES = (pd.Series, pd.DataFrame)
-MAX_LISTED_SYMBOLS = 8
 
 
 def convert_to_pandas[T](values: T) -> T | pd.DataFrame | pd.Series[Any]:
@@ -141,11 +141,9 @@ def check_row_labels(labels: RowLabels, index: pd.Index) -> None:
 def check_single_symbol(symbols: pd.Index | set[str]) -> None:
     """Refuse more than one of the distinct `symbols`."""
     if len(symbols) > 1:
-        names = sorted(map(str, symbols))
-        listed = names[:MAX_LISTED_SYMBOLS] + ["..."] * (len(names) > MAX_LISTED_SYMBOLS)
         raise MultipleSeriesError(
-            f"the input holds several symbols ({', '.join(listed)}): select one, or process each "
-            "separately with groupby"
+            f"the input holds several symbols ({format_list(sorted(map(str, symbols)))}): select "
+            "one, or process each separately with groupby"
         )
 
 

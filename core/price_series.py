@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from btpinball.core.adjustment import find_adjustment_factors
+from btpinball.core.adjustment import find_adjustment
 from btpinball.core.arrays import FloatArray, convert_to_floats
 from btpinball.core.columns import PRICE_COLUMNS
 from btpinball.core.errors import DataError
@@ -38,14 +38,14 @@ class PriceSeries(NamedTuple):
 
 def extract_price_series(prices: object, *, adjust: bool = True) -> PriceSeries:
     """Convert `prices`, which must be one series, oldest first. No row is moved or dropped."""
-    prices, labels, factors = convert_to_pandas(prices), RowLabels(), None
+    prices, labels, adjustment = convert_to_pandas(prices), RowLabels(), None
     if isinstance(prices, PANDAS_TYPES):
         labels = find_row_labels(prices)
         check_row_labels(labels, prices.index)
     columns = {"close": prices}
     if isinstance(prices, pd.DataFrame):
         prices, columns = _find_prices(prices, labels)
-        factors = find_adjustment_factors(prices) if adjust else None
+        adjustment = find_adjustment(prices) if adjust else None
     close = convert_to_floats("prices", columns["close"])
     if close.ndim != 1:
         found = f"shape {close.shape}" if close.ndim else repr(prices)
@@ -55,7 +55,7 @@ def extract_price_series(prices: object, *, adjust: bool = True) -> PriceSeries:
     if isinstance(labels.times, pd.DatetimeIndex):
         times = convert_to_wall_clock(labels.times, "s")
         seconds = np.where(np.isnat(times), np.nan, times.view(np.int64))
-    return PriceSeries(close, high, low, seconds, factors)
+    return PriceSeries(close, high, low, seconds, adjustment.factors if adjustment else None)
 
 
 def _find_prices(frame: pd.DataFrame, labels: RowLabels) -> tuple[pd.DataFrame, dict[str, object]]:

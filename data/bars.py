@@ -15,6 +15,7 @@ from btpinball.core.roles import TRADES_MESSAGE
 from btpinball.core.table import Column, Integers, Mask, is_formula_text
 from btpinball.core.times.dates import is_monotonic
 from btpinball.core.times.time_of_day import is_all_midnight
+from btpinball.core.wording import format_count
 from btpinball.data.values import DECIMAL_HINT, ParsedTable
 
 # In a file with no header, a larger share of bars outside their range shows another column order.
@@ -81,11 +82,7 @@ def describe_dropped_rows(parsed: ParsedTable) -> list[str]:
 
 def _describe_rows(parsed: ParsedTable, rows: Integers, description: str) -> str:
     first_row = parsed.roles["date"].describe_row(int(rows.min()))
-    return f"{_format_row_count(len(rows))} {description}, from {first_row}"
-
-
-def _format_row_count(count: int) -> str:
-    return "1 row" if count == 1 else f"{count:,} rows"
+    return f"{format_count(len(rows), 'row')} {description}, from {first_row}"
 
 
 def _check_cells(parsed: ParsedTable, rows: Integers, notes: list[str]) -> None:
@@ -117,7 +114,7 @@ def describe_invalid_cells(column: Column, invalid_rows: Integers, mark: str) ->
                 t"{column.describe_cell(row)}, but the decimal mark is {mark!r} elsewhere: "
                 t"correct the cell, or {DECIMAL_HINT}"
             )
-    count = _format_row_count(len(invalid_rows))
+    count = format_count(len(invalid_rows), "row")
     return f"{column.describe_cell(invalid_rows[0])}, so text there is read as missing in {count}"
 
 

@@ -28,9 +28,9 @@ from btpinball.data.adjustment import SymbolBars as SymbolBars
 from btpinball.data.adjustment import adjust_bars
 from btpinball.data.parsing.files import list_files, remove_suffixes
 from btpinball.data.sources import DEFAULT_SYMBOL as DEFAULT_SYMBOL
-from btpinball.data.sources import InputTable as InputTable
-from btpinball.data.sources import PricePath as PricePath
 from btpinball.data.sources import (
+    InputTable,
+    PricePath,
     SymbolSource,
     collect_symbols,
     convert_to_path,
@@ -54,7 +54,7 @@ def check_read_options(function: Callable[..., object], options: ReadOptions) ->
 
 
 def open_table(source: object, **read_options: Unpack[ReadOptions]) -> InputTable:
-    """Open a file or a frame once, for `InputTable.build_frame` and for `load_bars`."""
+    """Open a file or a frame once, for `InputTable.build_frame` and for `iterate_sources`."""
     options = Options(**read_options)
     if is_directory(source):
         files = {remove_suffixes(file): file for file in list_files(convert_to_path(source))}
@@ -70,10 +70,9 @@ def load_bars(
     price_columns: Sequence[str] | None = None,
     actual: str | None = None,
     forecasts: Sequence[str] = (),
-    keep_text: bool = False,
     **read_options: Unpack[ReadOptions],
 ) -> SymbolBars:
-    """Load one symbol from a path, a frame or an `InputTable`.
+    """Load one symbol from a path or a frame.
 
     Parameters
     ----------
@@ -82,14 +81,11 @@ def load_bars(
         are missing.
     forecasts : sequence of str
         Columns in the units of `actual`. They are scaled if it is, and need no declaration.
-    keep_text : bool
-        Whether the bars keep the columns of text.
     """
     if isinstance(source, SymbolBars):
         return source
     _check_adjustment_options(adjust, price_columns)
-    options = source.options if isinstance(source, InputTable) else Options(**read_options)
-    found = find_only_source(source, replace(options, actual=actual, keep_text=keep_text))
+    found = find_only_source(source, Options(actual=actual, **read_options))
     symbol, bars = found.symbol, found.read()
     _check_price_columns(price_columns, [bars])
     if actual or forecasts:

@@ -17,7 +17,6 @@ from btpinball.core.errors import (
     DataWarning,
     FileFormatError,
     MultipleSeriesError,
-    MultipleSymbolsError,
     NoPricesError,
     Parameter,
     ParameterError,
@@ -246,7 +245,7 @@ def select_symbol(
         raise ParameterError(
             t"{name} has no symbol {requested!r}: {choices}omit {Parameter('symbol')}"
         )
-    raise MultipleSymbolsError(
+    raise MultipleSeriesError(
         t"{name} holds {len(symbols):,} symbols ({format_names(symbols)}): choose one with "
         t"{Parameter('symbol', ...)}",
         t", or pass {override} if those are not symbols" if override else "",

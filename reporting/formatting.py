@@ -1,16 +1,16 @@
 """Numbers, times and users' text as they are shown."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from math import floor, isfinite, isnan, log10
 
 lazy import numpy as np
 lazy import pandas as pd
 
+from btpinball.core.wording import format_count
 lazy from btpinball.reporting.ticks import get_precision
 
 MAX_ALIGNED_EXPONENT_RANGE = 3
 MAX_PERCENT_DECIMALS = 4
-MAX_LISTED_NAMES = 8
 PRECISION_SAMPLE_SIZE = 500
 TIME_TEXT_LENGTHS = {"day": 10, "minute": 16, "second": 19, "millisecond": 23}
 
@@ -22,17 +22,6 @@ def sanitize_text(text: str) -> str:
 
 def truncate_text(text: str, max_length: int) -> str:
     return text if len(text) <= max_length else text[: max_length - 1] + "…"
-
-
-def join_names(names: Iterable[object]) -> str:
-    """List the first few `names`, and count the others."""
-    texts = [str(name) for name in names]
-    other_count = len(texts) - MAX_LISTED_NAMES
-    return ", ".join(texts[:MAX_LISTED_NAMES]) + f" and {other_count:,} more" * (other_count > 0)
-
-
-def format_count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def format_value(value: float, format_spec: str) -> str:

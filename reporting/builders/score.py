@@ -7,6 +7,7 @@ import pandas as pd
 
 from btpinball.analysis.evaluation import SEVERITIES, Diagnostic, EvaluationResult, format_segment
 from btpinball.core.errors import Message
+from btpinball.core.wording import format_count, format_list
 from btpinball.reporting.builders.score_charts import (
     build_calibration_plot,
     build_score_timeline,
@@ -22,14 +23,12 @@ from btpinball.reporting.builders.tables import (
 )
 from btpinball.reporting.formatting import (
     describe_period,
-    format_count,
     format_losses,
     format_number,
     format_numbers,
     format_p_values,
     format_shares,
     format_time,
-    join_names,
 )
 from btpinball.reporting.model import Block, Finding, Report, Section, Table, build_notes
 
@@ -162,7 +161,7 @@ def _build_diagnostic_findings(result: EvaluationResult) -> list[Finding]:
         message = Message(
             f"{'the baseline ' * is_baseline}{first_name} ",
             group[0].message,
-            f" The same goes for {join_names(other_names)}." if other_names else "",
+            f" The same goes for {format_list(other_names)}." if other_names else "",
         )
         findings.append(Finding(message, "bad", "Check the input"))
     return [*findings, Finding(CAUTION, "bad")] if findings else []
@@ -201,7 +200,7 @@ def _build_forecast_section(result: EvaluationResult) -> Section:
     if "coverage_inclusive" in formats:
         caption += " At or below also counts the outcomes that equal the forecast."
     if baselines := dict.fromkeys(result.baseline_labels.values()):
-        caption += f" Skill is how much lower the loss is than that of {join_names(baselines)}."
+        caption += f" Skill is how much lower the loss is than that of {format_list(baselines)}."
     findings = [
         Finding(finding.message, finding.severity, finding.subject)
         for finding in result.forecast_findings.values()

@@ -5,13 +5,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from btpinball.core.wording import format_count, format_list
 from btpinball.reporting.builders.tables import ColumnFormat, ColumnFormats, build_table
 from btpinball.reporting.formatting import (
-    format_count,
     format_numbers,
     format_percents,
     format_shares,
-    join_names,
 )
 from btpinball.reporting.model import (
     Block,
@@ -69,7 +68,7 @@ def build_screen_report(screen: pd.DataFrame) -> Report:
     table.columns.insert(5, Column("recent loss", sparklines, is_page_only=True))
     notes: list[Block] = [
         Finding(
-            str(message), STATUSES.get(rows["status"].iloc[0], "caution"), join_names(rows.index)
+            str(message), STATUSES.get(rows["status"].iloc[0], "caution"), format_list(rows.index)
         )
         for message, rows in screen.groupby("message", sort=False)
     ]
@@ -99,14 +98,14 @@ def _build_findings(screen: pd.DataFrame, ranks: pd.Series[float]) -> list[Findi
         ("low", f"below {LOW_RANK:.0%}", ranks.index[ranks < LOW_RANK]),
     ]:
         if len(symbols):
-            text = f"The loss is {level}, with a rank {bound}, for {join_names(symbols)}."
+            text = f"The loss is {level}, with a rank {bound}, for {format_list(symbols)}."
             findings.append(Finding(text))
     if len(ranks) and not findings:
         text = f"Every current symbol has an ordinary rank, from {LOW_RANK:.0%} to {HIGH_RANK:.0%}."
         findings.append(Finding(text))
     for name, status in STATUSES.items():
         if len(symbols := screen.index[screen["status"] == name]):
-            findings.append(Finding(f"{join_names(symbols)}.", status, STATUS_SUBJECTS[name]))
+            findings.append(Finding(f"{format_list(symbols)}.", status, STATUS_SUBJECTS[name]))
     return findings
 
 

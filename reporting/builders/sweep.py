@@ -7,6 +7,7 @@ import pandas as pd
 
 from btpinball.analysis.grid import find_best_point, rank_points
 from btpinball.core.errors import DataError, Message, Parameter
+from btpinball.core.wording import format_count
 from btpinball.reporting.builders.tables import (
     ColumnFormat,
     ColumnFormats,
@@ -21,7 +22,6 @@ from btpinball.reporting.builders.trading import (
     select_metric_formats,
 )
 from btpinball.reporting.formatting import (
-    format_count,
     format_label,
     format_number,
     format_params,

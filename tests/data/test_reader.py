@@ -6,7 +6,8 @@ import pytest
 
 from btpinball import read_prices
 from btpinball.core.errors import DataWarning, FileFormatError, ParameterError
-from btpinball.data.prices import load_bars
+from btpinball.core.read_options import Options
+from btpinball.data.sources import find_only_source
 
 CLEAN = """\
 Date,Open,High,Low,Close,Volume
@@ -23,7 +24,7 @@ BARS = pd.DataFrame(
 
 
 def read_table(path, **options):
-    return load_bars(path, adjust=False, keep_text=True, **options).bars
+    return find_only_source(path, Options(keep_text=True, **options)).read()
 
 
 def assert_bars(frame):

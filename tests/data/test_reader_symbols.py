@@ -9,10 +9,12 @@ from btpinball.core.errors import (
     DataError,
     DataWarning,
     FileFormatError,
-    MultipleSymbolsError,
+    MultipleSeriesError,
     ParameterError,
 )
-from btpinball.data.prices import iterate_prices, load_bars, open_table
+from btpinball.core.read_options import Options
+from btpinball.data.prices import iterate_prices, open_table
+from btpinball.data.sources import find_only_source
 
 # LOW is also a name. The symbols overlap in only some of their dates.
 FRAMES = {"BRK.B": load_sample("goog")[:30], "LOW": load_sample("ibm")["2004-08-02":][:30]}
@@ -21,7 +23,7 @@ LONG = pd.concat(FRAMES, names=["Symbol"])
 
 
 def read_table(path, **options):
-    return load_bars(path, adjust=False, keep_text=True, **options).bars
+    return find_only_source(path, Options(keep_text=True, **options)).read()
 
 
 def read_rows(path, **options):
@@ -39,7 +41,7 @@ def assert_symbols(path, expected=FRAMES):
         pd.testing.assert_frame_equal(frames[symbol], bars, check_freq=False)
         chosen = read_prices(path, symbol=symbol.lower())
         pd.testing.assert_frame_equal(chosen, bars, check_freq=False)
-    with pytest.raises(MultipleSymbolsError, match="2 symbols.*symbol="):
+    with pytest.raises(MultipleSeriesError, match="2 symbols.*symbol="):
         read_prices(path)
 
 
@@ -168,7 +170,7 @@ def test_prices_under_a_synonym_of_symbol_are_not_symbols(write_file):
 
 def test_renamed_symbol_can_be_read_as_one_series(write_file):
     path = write_file("date,ticker,close\n2022-06-08,FB,196\n2022-06-09,META,184\n")
-    with pytest.raises(MultipleSymbolsError, match="columns={'symbol': 'none'}"):
+    with pytest.raises(MultipleSeriesError, match="columns={'symbol': 'none'}"):
         read_prices(path)
     assert read_table(path, columns={"symbol": "none"}).to_dict("list") == {"close": [196, 184]}
 
@@ -257,7 +259,7 @@ def test_segment_labels_are_not_symbols(tmp_path):
 
 def test_named_close_does_not_mix_symbols(tmp_path):
     TABLES["field first"].to_csv(path := tmp_path / "wide.csv")
-    with pytest.raises(MultipleSymbolsError):
+    with pytest.raises(MultipleSeriesError):
         read_prices(path, columns={"close": "close.1"})
     bars = read_prices(path, symbol="LOW", columns={"close": "open"})
     assert bars["close"].tolist() == FRAMES["LOW"]["open"].tolist()
