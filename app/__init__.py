@@ -36,8 +36,7 @@ lazy from btpinball.indicators.quantile_loss import PinballLoss, QuantileLoss
 lazy from btpinball.indicators.recalibrated_forecast import RecalibratedForecast
 lazy from btpinball.indicators.scorecard_analyzer import Scorecard
 lazy from btpinball.indicators.shortfall_forecast import ShortfallForecast
-lazy from btpinball.reporting.plot import plot
-lazy from btpinball.reporting.report import write_report
+lazy from btpinball.reporting.charts import plot, write_report
 lazy from btpinball.scoring.forecast import forecast_quantiles, forecast_shortfall
 lazy from btpinball.scoring.loss import pinball_loss, rolling_quantile_loss
 lazy from btpinball.scoring.rank import rolling_rank

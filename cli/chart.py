@@ -11,9 +11,10 @@ from btpinball.cli.outputs import Outputs
 from btpinball.core.errors import OutputError
 lazy from btpinball.analysis.loss import analyze_loss
 lazy from btpinball.cli.paths import find_unused_chart_path, resolve_input_path
-lazy from btpinball.reporting.chart_output import check_display, show_chart
-lazy from btpinball.reporting.csv_output import check_csv_path, format_csv, write_csv
+lazy from btpinball.reporting.charts import check_display, show_chart
+lazy from btpinball.reporting.csv_output import format_csv, write_tables
 lazy from btpinball.reporting.export import build_export_tables
+lazy from btpinball.reporting.files import check_output_path
 lazy from btpinball.reporting.terminal import print_message, show_progress
 
 
@@ -65,7 +66,7 @@ def run_chart_command(
     if not (outputs.out or outputs.json or show or csv):
         outputs.out = find_unused_chart_path(path, "chart")
     outputs.check_paths([path])
-    csv = check_csv_path(csv, inputs=[path]) if csv and not prints_csv else None
+    csv = check_output_path(csv, [path]) if csv and not prints_csv else None
     if outputs.out and csv and outputs.out.resolve() == csv.resolve():
         raise OutputError(f"--out and --csv both name {csv}: give each its own file")
     if show:
@@ -88,7 +89,7 @@ def run_chart_command(
     if prints_csv:
         sys.stdout.write(format_csv(build_export_tables(analysis)["loss"]))
     elif csv:
-        write_csv(build_export_tables(analysis)["loss"], csv, inputs=[path], force=outputs.force)
+        write_tables({csv: build_export_tables(analysis)["loss"]}, [path], force=outputs.force)
     report = outputs.write_result(analysis, [path], stderr=prints_csv)
     if csv:
         print_message(f"Wrote {csv}", stderr=outputs.json)

@@ -44,14 +44,13 @@ class MessageLog:
     def format_message(self, message: Message) -> str:
         return message.render(self.format_parameter)
 
-    def print_warning(self, warning: Warning | str, *_: object) -> None:
-        """Print each distinct warning once. This replaces `warnings.showwarning`."""
-        message = Message(
-            warning.message if isinstance(warning, BtpinballWarning) else f"{warning}"
-        )
-        if (text := self.format_message(message)) not in self.warnings:
-            self.warnings[text] = message
-            print_message(f"note: {text}", stderr=True)
+    def print_warning(self, warning: Warning | Message | str, *_: object) -> None:
+        """Print each distinct warning once. This also replaces `warnings.showwarning`."""
+        if isinstance(warning, Warning):
+            warning = warning.message if isinstance(warning, BtpinballWarning) else str(warning)
+        if (text := str(warning)) not in self.warnings:
+            self.warnings[text] = Message(warning)
+            print_message(f"note: {self.format_message(Message(warning))}", stderr=True)
 
     def print_error(self, message: Message) -> None:
         print_message(f"error: {self.format_message(message)}", stderr=True)

@@ -8,10 +8,11 @@ from typing import Annotated
 from typer import Context, Option
 
 from btpinball.cli.messages import MessageLog
-lazy from btpinball.reporting.chart_output import check_chart_path, write_chart
-lazy from btpinball.reporting.csv_output import check_export_directory, export_tables
+lazy from btpinball.reporting.charts import FIGURE_SUFFIXES, PAGE_SUFFIXES, write_chart
+lazy from btpinball.reporting.csv_output import write_tables
 lazy from btpinball.reporting.dispatch import Reportable, build_report
 lazy from btpinball.reporting.export import build_export_tables, build_json, print_json
+lazy from btpinball.reporting.files import check_export_directory, check_output_path
 lazy from btpinball.reporting.model import Report
 lazy from btpinball.reporting.terminal import print_message, print_report
 
@@ -41,20 +42,21 @@ class Outputs:
         """Refuse a path that cannot be written, before any work. No output replaces `inputs`."""
         self.input_paths = inputs
         if self.out is not None:
-            self.out = check_chart_path(self.out, inputs)
+            self.out = check_output_path(self.out, inputs, FIGURE_SUFFIXES + PAGE_SUFFIXES)
         if self.export is not None:
-            self.export = check_export_directory(self.export, inputs=inputs)
+            self.export = check_export_directory(self.export, inputs)
 
     def write_result(
         self, result: Reportable, sources: Sequence[Path], *, stderr: bool = False
     ) -> Report:
         """Print `result` and write its files. `stderr` keeps the text out of stdout."""
-        report = build_report(
-            result,
-            source=", ".join(path.name for path in sources),
-            warnings=list(self.log.warnings.values()),
-            format_parameter=self.log.format_parameter,
-        )
+        report, source = build_report(result), ", ".join(path.name for path in sources)
+        if source not in report.title:
+            report.settings.insert(0, source)
+        for warning in report.warnings:  # A result also holds warnings that it did not issue.
+            self.log.print_warning(warning)
+        report.warnings = list(self.log.warnings.values())
+        report.format_parameter = self.log.format_parameter
         if self.json:
             print_json(build_json(result, self.log.format_parameter))
         else:
@@ -64,7 +66,8 @@ class Outputs:
             print_message(f"Wrote {self.out}", stderr=stderr or self.json)
         # This comes last, since the header rule can refuse a file only once its table exists.
         if self.export is not None:
-            tables = build_export_tables(result)
-            paths = export_tables(tables, self.export, inputs=self.input_paths, force=self.force)
-            print_message(f"Wrote {', '.join(map(str, paths))}", stderr=stderr or self.json)
+            self.export.mkdir(parents=True, exist_ok=True)
+            tables = {self.export / f"{x}.csv": y for x, y in build_export_tables(result).items()}
+            write_tables(tables, self.input_paths, force=self.force)
+            print_message(f"Wrote {', '.join(map(str, tables))}", stderr=stderr or self.json)
         return report

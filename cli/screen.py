@@ -32,14 +32,14 @@ def run_screen_command(
     """Rank symbols by how unusual their latest relative loss is."""
     paths = resolve_input_paths(files or [Path("goog"), Path("ibm")])
     outputs.check_paths(paths)
-    with show_progress("Screening") as progress:
+    with show_progress("Screening") as set_progress:
         table = screen_symbols(
             paths,
             length=length,
             quantile=quantile,
             history=history,
             end=end,
-            progress=progress,
+            progress=lambda count: set_progress(count, None),
             format_message=outputs.log.format_message,
             **reader.build_keywords(),
         )

@@ -31,7 +31,6 @@ SAMPLE_STRATEGIES = {
     "miss-side": "MissSide",
     "risk-budget": "RiskBudget",
 }
-PROGRESS_STEP_COUNT = 1_000
 
 Files = Annotated[
     list[Path] | None,
@@ -107,7 +106,6 @@ class RunOptions:
             if json and self.user_paths:  # What the user's code prints must not enter the JSON.
                 stack.enter_context(redirect_stdout_to_stderr())
             stack.enter_context(report_user_exceptions(self.user_paths))
-            set_count = stack.enter_context(show_progress(task, PROGRESS_STEP_COUNT))
             yield {
                 "setup": self.setup_reference and _import_setup(self.setup_reference),
                 "cash": self.cash,
@@ -116,7 +114,7 @@ class RunOptions:
                 "benchmark": self.benchmark_paths or None,
                 "start": self.start,
                 "end": self.end,
-                "progress": lambda count, total: set_count(PROGRESS_STEP_COUNT * count // total),
+                "progress": stack.enter_context(show_progress(task)),
             }
 
 

@@ -25,7 +25,8 @@ def select_content(report: Report, output: Output) -> Report:
     ]
     content = replace(report, settings=[*filter(None, report.settings)], sections=sections)
     if output != "terminal":
-        content.findings = report.findings + report.warnings
+        notes = [Finding(warning, "caution", "Note") for warning in report.warnings]
+        content.findings = report.findings + notes
         _limit_timeline(content)
 
     def render_text(text: str | Message) -> str:

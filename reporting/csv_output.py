@@ -1,6 +1,5 @@
 """Writing tables as CSV files."""
 
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -31,47 +30,14 @@ def format_csv(table: pd.DataFrame) -> str:
     )
 
 
-def check_csv_path(path: Path, *, inputs: Sequence[Path] = ()) -> Path:
-    """Refuse a `path` that cannot be written, or that is one of `inputs`."""
-    return check_output_path(path, inputs=inputs)
-
-
-def check_export_directory(directory: Path, *, inputs: Sequence[Path] = ()) -> Path:
-    """Refuse a `directory` that cannot be created or written, or that is one of `inputs`."""
-    directory = directory.expanduser()
-    existing = next(x for x in (directory, *directory.absolute().parents) if os.path.lexists(x))
-    if not existing.is_dir() or not os.access(existing, os.W_OK):
-        raise OutputError(f"cannot export to {directory}: {existing} is not a writable directory")
-    if existing == directory and any(x.is_dir() and x.samefile(directory) for x in inputs):
-        raise OutputError(f"{directory} is the input directory: export to another one")
-    return directory
-
-
-def write_csv(
-    table: pd.DataFrame, path: Path, *, inputs: Sequence[Path] = (), force: bool = False
+def write_tables(
+    tables: Mapping[Path, pd.DataFrame], inputs: Sequence[Path] = (), *, force: bool = False
 ) -> None:
-    """Write `table` atomically. Replacing a file with another header row needs `force`."""
-    _write_tables({path: table}, inputs, force)
+    """Write every table to its path or, if any path is refused, none.
 
-
-def export_tables(
-    tables: Mapping[str, pd.DataFrame],
-    directory: Path,
-    *,
-    inputs: Sequence[Path] = (),
-    force: bool = False,
-) -> list[Path]:
-    """Write each table as NAME.csv in `directory`, which is created. Return the paths."""
-    directory = check_export_directory(directory, inputs=inputs)
-    directory.mkdir(parents=True, exist_ok=True)
-    tables_by_path = {directory / f"{name}.csv": table for name, table in tables.items()}
-    _write_tables(tables_by_path, inputs, force)
-    return list(tables_by_path)
-
-
-def _write_tables(tables: Mapping[Path, pd.DataFrame], inputs: Sequence[Path], force: bool) -> None:
-    """Write every table to its path or, if any path is refused, none."""
-    tables = {check_csv_path(path, inputs=inputs): table for path, table in tables.items()}
+    Replacing a file with another header row needs `force`. None of `inputs` is ever replaced.
+    """
+    tables = {check_output_path(path, inputs): table for path, table in tables.items()}
     for path, table in tables.items():
         if path.exists() and not force and not _has_same_header(path, table):
             raise OutputError(

@@ -1,15 +1,13 @@
 """Choosing the builder of a result's report."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 lazy import backtrader as bt
 
-from btpinball.core.errors import Message, Parameter
 from btpinball.core.times import DateLike
-from btpinball.reporting.model import Report, build_notes
+from btpinball.reporting.model import Report
 lazy from btpinball.analysis.evaluation import EvaluationResult
 lazy from btpinball.analysis.loss import LossAnalysis
 lazy from btpinball.analysis.results import BacktestResult, WalkForwardResult
@@ -34,29 +32,10 @@ type Reportable = (
 
 
 def build_report(
-    result: Reportable,
-    *,
-    source: str = "",
-    start: DateLike | None = None,
-    end: DateLike | None = None,
-    warnings: Sequence[Message] = (),
-    format_parameter: Callable[[Parameter], str] = str,
+    result: Reportable, *, start: DateLike | None = None, end: DateLike | None = None
 ) -> Report:
-    """Lay out `result`.
-
-    `source` names the input files, and `start` and `end` limit the bars that are drawn. `warnings`
-    are those that a command caught, and `format_parameter` spells a parameter as its flag.
-    """
-    report, caught_texts = _call_builder(result), set(map(str, warnings))
-    return replace(
-        report,
-        settings=report.settings if source in report.title else [source, *report.settings],
-        findings=[finding for finding in report.findings if str(finding.text) not in caught_texts],
-        warnings=build_notes(warnings),
-        start=start,
-        end=end,
-        format_parameter=format_parameter,
-    )
+    """Lay out `result`. `start` and `end` limit the bars that are drawn."""
+    return replace(_call_builder(result), start=start, end=end)
 
 
 def _call_builder(result: Any) -> Report:

@@ -9,14 +9,11 @@ from pathlib import Path
 
 from btpinball.core.errors import OutputError
 
-FIGURE_SUFFIXES = (".png", ".svg", ".pdf")
-PAGE_SUFFIXES = (".html", ".htm")
-
 type OutputPath = str | os.PathLike[str]
 
 
 def check_output_path(
-    path: OutputPath, *, inputs: Sequence[Path] = (), suffixes: Sequence[str] = ()
+    path: OutputPath, inputs: Sequence[Path] = (), suffixes: Sequence[str] = ()
 ) -> Path:
     """Refuse a path that is not writable, is one of `inputs`, or has none of `suffixes`."""
     path = Path(path).expanduser()
@@ -29,6 +26,17 @@ def check_output_path(
     if not path.parent.is_dir():
         raise OutputError(f"cannot write {path}: there is no directory {path.parent}")
     return path
+
+
+def check_export_directory(directory: Path, inputs: Sequence[Path]) -> Path:
+    """Refuse a `directory` that cannot be created or written, or that is one of `inputs`."""
+    directory = directory.expanduser()
+    existing = next(x for x in (directory, *directory.absolute().parents) if os.path.lexists(x))
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise OutputError(f"cannot export to {directory}: {existing} is not a writable directory")
+    if existing == directory and any(x.is_dir() and x.samefile(directory) for x in inputs):
+        raise OutputError(f"{directory} is the input directory: export to another one")
+    return directory
 
 
 @contextmanager

@@ -1,6 +1,6 @@
 """The layout of a result, as plain data. The terminal, the figure and the page all render it."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, is_dataclass, replace
 from typing import Literal, cast
 
@@ -188,10 +188,6 @@ class Finding:
     subject: str = ""
 
 
-def build_notes(warnings: Iterable[str | Message]) -> list[Finding]:
-    return [Finding(warning, "caution", "Note") for warning in warnings]
-
-
 type Graphic = Timeline | DotPlot | HeatMap
 type Block = Graphic | Table | Finding
 
@@ -216,13 +212,13 @@ class Section:
 class Report:
     title: str
     settings: list[str]  # The period, the costs and the parameters.
-    findings: list[Finding]  # The summary and the problems, which lead every output.
+    findings: list[Finding]  # The conclusions, which lead every output.
     sections: list[Section]
+    warnings: Sequence[str | Message] = ()  # A command prints them on stderr, not in its text.
     loss_definition: str = (
         "“The loss” is the quantile (pinball) loss: by default, how far recent closes were from "
         "their opens, so it measures turbulence and is not money lost."
     )
-    warnings: list[Finding] = field(default_factory=list)  # A command printed these on stderr.
     start: DateLike | None = None
     end: DateLike | None = None
     format_parameter: Callable[[Parameter], str] = str

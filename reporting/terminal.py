@@ -54,8 +54,8 @@ def print_report(report: Report, *, stderr: bool = False) -> None:
 
 
 @contextmanager
-def show_progress(task: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
-    """Show a progress bar, on a terminal only, and yield a function that sets its count."""
+def show_progress(task: str) -> Iterator[Callable[[int, int | None], None]]:
+    """Show a progress bar on a terminal, and yield a function that sets its count and total."""
     with Progress(
         console=_create_console(stderr=True),
         transient=True,
@@ -63,8 +63,8 @@ def show_progress(task: str, total: int | None = None) -> Iterator[Callable[[int
         redirect_stdout=False,
         disable=not sys.stderr.isatty(),
     ) as progress:
-        task_id = progress.add_task(task, total=total)
-        yield lambda completed_count: progress.update(task_id, completed=completed_count)
+        task_id = progress.add_task(task, total=None)
+        yield lambda count, total: progress.update(task_id, completed=count, total=total)
 
 
 def _create_console(stderr: bool) -> Console:

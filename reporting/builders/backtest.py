@@ -28,7 +28,6 @@ from btpinball.reporting.builders.trading import (
     METRIC_FORMATS,
     RUN_LABELS,
     add_status,
-    build_findings,
     describe_run,
     get_objective_format,
     select_metric_formats,
@@ -160,7 +159,7 @@ def _build_trading_report(
             f"starting cash {format_number(result.cash)}, costs paid {costs}",
             *settings,
         ],
-        build_findings(result.summary, result.warnings),
+        [*map(Finding, result.summary.splitlines())],
         [
             _build_comparison_section(result, captions),
             *sections,
@@ -168,6 +167,7 @@ def _build_trading_report(
             Section("Monthly returns", build_details=lambda: _build_monthly_heat_map(result)),
             _build_trade_section(result.trades, times[-1]),
         ],
+        result.warnings,
     )
 
 

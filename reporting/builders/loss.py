@@ -16,16 +16,7 @@ from btpinball.reporting.formatting import (
     format_p_values,
     format_percents,
 )
-from btpinball.reporting.model import (
-    Block,
-    Curve,
-    Finding,
-    Report,
-    Section,
-    Table,
-    Timeline,
-    build_notes,
-)
+from btpinball.reporting.model import Block, Curve, Finding, Report, Section, Table, Timeline
 from btpinball.reporting.palette import BLUE, DARK_GRAY, GREEN, PURPLE, SKY_BLUE, VERMILION
 
 LOSS_COLORS = (BLUE, PURPLE, GREEN, VERMILION, SKY_BLUE, DARK_GRAY)  # The shading is orange.
@@ -42,7 +33,7 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
     return Report(
         f"{analysis.name or 'Quantile loss'}: {predicted} as a forecast of {actual}",
         [describe_period(analysis.bars.index)],
-        [*map(Finding, analysis.summary), *build_notes(analysis.warnings)],
+        [*map(Finding, analysis.summary)],
         [
             Section(
                 "",
@@ -69,6 +60,7 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
                 build_details=lambda: [_build_bar_table(analysis, _find_largest_losses(analysis))],
             ),
         ],
+        analysis.warnings,
         loss_definition=f"“The loss” is the quantile (pinball) loss: how far {actual} was from "
         f"{predicted}, on average over the last {analysis.length:,} bars. It is not money lost.",
     )

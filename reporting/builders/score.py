@@ -30,7 +30,7 @@ from btpinball.reporting.formatting import (
     format_shares,
     format_time,
 )
-from btpinball.reporting.model import Block, Finding, Report, Section, Table, build_notes
+from btpinball.reporting.model import Block, Finding, Report, Section, Table
 
 MAX_BRIEF_FINDING_COUNT = 4  # With more forecasts, only a page has the sentences on each.
 BRIEF_ROW_COUNT = 8
@@ -53,7 +53,6 @@ def build_score_report(result: EvaluationResult) -> Report:
             *_build_diagnostic_findings(result),
             *(Finding(finding.message, finding.severity) for finding in result.findings),
             *_build_next_bar_findings(result),
-            *build_notes(result.warnings),
         ],
         [
             _build_ranking_section(result),
@@ -76,6 +75,7 @@ def build_score_report(result: EvaluationResult) -> Report:
             *_build_risk_sections(result),
             Section("The largest breaches", build_details=partial(_build_breach_tables, result)),
         ],
+        result.warnings,
         loss_definition="“The loss” is the quantile (pinball) loss, which charges a forecast both "
         "for the outcomes beyond it and for needless distance from the rest, so lower is better.",
     )

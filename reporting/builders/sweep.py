@@ -16,7 +16,6 @@ from btpinball.reporting.builders.tables import (
 )
 from btpinball.reporting.builders.trading import (
     add_status,
-    build_findings,
     describe_run,
     get_objective_format,
     select_metric_formats,
@@ -55,8 +54,7 @@ def build_sweep_report(table: pd.DataFrame) -> Report:
         f"starting cash {format_number(attrs['cash'])}, costs paid {' to '.join(costs)}",
         f"fixed: {format_params(attrs['params'])}" if attrs["params"] else "",
     ]
-    findings = build_findings(attrs["summary"], attrs["warnings"])
-    findings.insert(len(attrs["summary"].splitlines()), Finding(IN_SAMPLE_WARNING))
+    findings = [*map(Finding, attrs["summary"].splitlines()), Finding(IN_SAMPLE_WARNING)]
     if count := int(table["insolvent"].sum()):
         text = f"{format_count(count, 'point')} became insolvent. Such points rank last."
         findings.append(Finding(text, "bad", "Insolvent"))
@@ -93,6 +91,7 @@ def build_sweep_report(table: pd.DataFrame) -> Report:
                 blocks=[build_table(baselines, {"run": ColumnFormat("run")} | metric_formats)],
             ),
         ],
+        attrs["warnings"],
     )
 
 

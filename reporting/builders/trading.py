@@ -1,15 +1,13 @@
 """What the reports of backtests, walk-forward tests and sweeps have in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import pandas as pd
 
 from btpinball.analysis.significance import CONTROL_LABEL
-from btpinball.core.errors import Message
 from btpinball.data.prices import DEFAULT_SYMBOL
 from btpinball.reporting.builders.tables import ColumnFormat, ColumnFormats
 from btpinball.reporting.formatting import format_numbers, format_p_values
-from btpinball.reporting.model import Finding, build_notes
 
 MAX_NAMED_SYMBOLS = 5
 STATUS_COLUMN = "run status"  # The space keeps it distinct from any parameter's name.
@@ -67,7 +65,3 @@ def describe_run(strategy_name: str, symbols: Sequence[str]) -> str:
         return f"{strategy_name} on {len(symbols):,} symbols"
     names = ", ".join(symbols)
     return strategy_name if names in ("", DEFAULT_SYMBOL) else f"{strategy_name} on {names}"
-
-
-def build_findings(summary: str, warnings: Iterable[str | Message]) -> list[Finding]:
-    return [*map(Finding, summary.splitlines()), *build_notes(warnings)]

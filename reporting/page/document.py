@@ -1,24 +1,20 @@
 """A report as one HTML file that holds all its scripts, styles and data."""
 
 from functools import partial
-from importlib.resources import files
 from math import isfinite
 from pathlib import Path
 
 import jinja2
 import numpy as np
-from markupsafe import Markup
 
 from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import Message, Parameter
 from btpinball.reporting import geometry, palette
 from btpinball.reporting.content import select_content
-from btpinball.reporting.files import write_atomically
 from btpinball.reporting.formatting import format_numbers, format_shares, format_value
 from btpinball.reporting.model import DotPlot, Report, Table, Timeline
 lazy from btpinball.reporting.page.timeline import EmbeddedTimeline
 
-SCRIPT_NAMES = ("tooltips.js", "timeline.js", "tables.js")
 SPARKLINE_SIZE = (120, 24)
 MAX_UNWRAPPED_CELL_LENGTH = 24
 DOWNSAMPLING_ADVICE = Message(
@@ -26,14 +22,6 @@ DOWNSAMPLING_ADVICE = Message(
 )
 
 type RowLink = tuple[int, int, str]  # The indexes of the first and last bar, and a panel group.
-
-
-def write_page(report: Report, path: Path) -> str:
-    """Write the page of `report` to `path`, and return its text."""
-    html = render_page(report)
-    with write_atomically(path) as temporary_path:
-        temporary_path.write_text(html, encoding="utf-8")
-    return html
 
 
 def render_page(report: Report) -> str:
@@ -44,15 +32,17 @@ def render_page(report: Report) -> str:
         links = [link for table in tables for link in _locate_rows(timeline, table) if link]
         embedded = EmbeddedTimeline(timeline, [index for link in links for index in link[:2]])
     environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
     )
     environment.filters["type_name"] = lambda value: type(value).__name__
     environment.tests["finite"] = isfinite
-    return environment.from_string(_read_asset("page.html")).render(
+    return environment.get_template("page.html").render(
         report=content,
         embedded=embedded,
-        style=Markup(_read_asset("page.css")),
-        script=Markup("\n".join(map(_read_asset, SCRIPT_NAMES))),
         downsampling_advice=DOWNSAMPLING_ADVICE.render(report.format_parameter),
         max_unwrapped_cell_length=MAX_UNWRAPPED_CELL_LENGTH,
         geometry=geometry,
@@ -63,10 +53,6 @@ def render_page(report: Report) -> str:
         format_value=format_value,
         locate_rows=partial(_locate_rows, timeline),
     )
-
-
-def _read_asset(name: str) -> str:
-    return files("btpinball.reporting.page").joinpath(name).read_text(encoding="utf-8")
 
 
 def _locate_rows(timeline: Timeline | None, table: Table) -> list[RowLink | None]:

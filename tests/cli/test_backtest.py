@@ -1,3 +1,4 @@
+import html
 import json
 from pathlib import Path
 
@@ -74,6 +75,16 @@ def test_orders_below_one_unit_are_reported_with_the_flags_that_fix_them(run_com
     notes = run_command(line).err
     assert all(x in notes for x in ["less than one unit", "--cash", "--param fractional=True"])
     assert "one unit" not in run_command(f"{line} --param fractional=True").err
+
+
+def test_each_warning_is_once_on_stderr_and_once_on_the_page(run_command):
+    result = run_command(f"backtest --to 2004 {SHORT_WINDOWS} --cash 10 --out page.html")
+    notes = [line.removeprefix("note: ") for line in result.err.splitlines()]
+    page = html.unescape(Path("page.html").read_text("utf-8"))
+    assert notes
+    assert [page.count(note) for note in notes] == [1] * len(notes)
+    assert page.count("<b>Note:</b>") == len(notes)
+    assert "Note:" not in result.out
 
 
 @pytest.mark.slow

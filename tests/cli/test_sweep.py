@@ -95,7 +95,7 @@ def test_walk_forward_reports_folds_and_the_joined_result(run_command):
 
 def test_failing_point_is_printed_and_the_rest_are_kept(run_command):
     result = run_command("sweep --to 2006 --param calm=0.5,2 --jobs 1")
-    assert all(phrase in result.out for phrase in ["calm=2", "ParameterError: calm must be"])
+    assert all(phrase in result.err for phrase in ["calm=2", "ParameterError: calm must be"])
     assert result.get_row("0.5")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import btpinball
-from btpinball.core.errors import Message, OrderWarning, Parameter
+from btpinball.core.errors import OrderWarning
 from btpinball.reporting.content import select_content
 from btpinball.reporting.dispatch import build_report
 from btpinball.reporting.formatting import format_shares, format_value
@@ -70,7 +70,7 @@ def test_figure_and_page_have_every_sentence_and_cell_of_the_terminal(
 def test_terminal_has_every_finding_and_status_of_the_page(get_result, kind, read_terminal):
     report = build_report(get_result(kind))
     terminal, content = read_terminal(report), select_content(report, "page")
-    blocks = content.findings + content.list_blocks()
+    blocks = content.findings[: len(report.findings)] + content.list_blocks()  # without warnings
     texts = {block.text for block in blocks if isinstance(block, Finding)}
     for table in (block for block in blocks if isinstance(block, Table)):
         cells = [x for column in table.columns if not column.is_numeric for x in column.cells]
@@ -97,18 +97,13 @@ def test_summary_comes_first(get_result, kind, read_terminal):
 
 
 @pytest.mark.slow
-def test_caught_warnings_appear_once_and_name_flags(get_result, read_terminal):
-    [own_warning] = get_result("backtest").warnings
-    report = build_report(
-        get_result("backtest"),
-        warnings=[own_warning, Message(t"see {Parameter('adjust')}")],
-        format_parameter=lambda parameter: f"--{parameter.name}",
-    )
+def test_warnings_appear_once_and_name_flags(get_result, read_terminal):
+    report = build_report(get_result("backtest"))
+    report.format_parameter = lambda parameter: f"--{parameter.name}"
     for text in map(remove_spaces, (read_page(report), read_figure(report))):
         assert text.count("oneunitcosts") == 1
         assert "raise--cash" in text
-        assert "see--adjust" in text
-    assert "one unit costs" not in read_terminal(report)  # The command printed it on stderr.
+    assert "one unit costs" not in read_terminal(report)  # A command prints it on stderr.
 
 
 def test_walk_forward_states_its_windows_and_parameters(get_result, read_terminal):
@@ -129,7 +124,8 @@ def test_sweep_marks_failed_and_insolvent_points():
     table.loc[1, "insolvent"] = True
     rows = [[cell.text for cell in row[:2]] for row in list_blocks(table, Table)[0].rows]
     assert rows == [["2", ""], ["1", "insolvent"], ["0", "failed"]]
-    texts = " ".join(str(finding.text) for finding in build_report(table).findings)
+    findings = select_content(build_report(table), "page").findings
+    texts = " ".join(finding.text for finding in findings)
     assert "ZeroDivisionError" in texts
     assert "1 point became insolvent" in texts
 
@@ -145,9 +141,10 @@ def test_backtest_states_paid_costs_problems_and_open_orders(read_terminal):
 
     bars = generate_bars(30)
     with pytest.warns(OrderWarning):
-        text = read_terminal(build_report(btpinball.run_backtest(Overspender, {"X": bars})))
+        report = build_report(btpinball.run_backtest(Overspender, {"X": bars}))
+    text = read_terminal(report)
     assert f"costs paid {0.02 * 10 * bars.open.iloc[1]:.2f}" in text
-    assert "not enough cash" in text
+    assert "not enough cash" in str(report.warnings)
     assert re.search(r"Orders for the next bar.*\nX +sell +7 +Market +2020-02-14", text, re.DOTALL)
 
 

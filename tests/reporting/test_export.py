@@ -9,8 +9,9 @@ import pytest
 
 from btpinball import run_walk_forward
 from btpinball.core.errors import OutputError
-from btpinball.reporting.csv_output import export_tables, format_csv, write_csv
+from btpinball.reporting.csv_output import format_csv, write_tables
 from btpinball.reporting.export import build_export_tables, build_json, print_json
+from btpinball.reporting.files import check_export_directory
 from support import generate_bars
 
 TABLE = pd.DataFrame({"value": [-1.5, np.inf]}, pd.Index(["=A1", "b"], name="@name"))
@@ -98,7 +99,7 @@ def test_csv_escapes_formulas_and_keeps_negative_numbers():
 )
 def test_csv_replaces_a_file_with_the_same_header(tmp_path, content):
     (path := tmp_path / "a.csv").write_bytes(content)
-    write_csv(TABLE, path)
+    write_tables({path: TABLE})
     assert path.read_text() == format_csv(TABLE)
 
 
@@ -106,18 +107,19 @@ def test_csv_replaces_a_file_with_the_same_header(tmp_path, content):
 def test_csv_replaces_another_file_only_with_force(tmp_path, content):
     (path := tmp_path / "a.csv").write_bytes(content)
     with pytest.raises(OutputError, match="force=True"):
-        write_csv(TABLE, path)
+        write_tables({path: TABLE})
     assert path.read_bytes() == content
-    write_csv(TABLE, path, force=True)
+    write_tables({path: TABLE}, force=True)
     assert path.read_text() == format_csv(TABLE)
 
 
 def test_export_writes_nothing_if_any_file_is_refused(tmp_path):
     (existing := tmp_path / "b.csv").write_text("mine")
+    tables = {tmp_path / "a.csv": TABLE, existing: TABLE}
     with pytest.raises(OutputError, match=r"b\.csv exists"):
-        export_tables({"a": TABLE, "b": TABLE}, tmp_path)
+        write_tables(tables)
     with pytest.raises(OutputError, match="is the input file"):
-        export_tables({"a": TABLE, "b": TABLE}, tmp_path, inputs=[existing], force=True)
+        write_tables(tables, [existing], force=True)
     assert list(tmp_path.iterdir()) == [existing]
     with pytest.raises(OutputError, match="not a writable directory"):
-        export_tables({"a": TABLE}, existing / "c")
+        check_export_directory(existing / "c", [])
