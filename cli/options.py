@@ -50,15 +50,13 @@ class ReaderOptions:
 
     def build_keywords(self) -> dict[str, Any]:
         """Return the keyword arguments that every function that loads prices takes."""
-        return vars(self) | {
-            "columns": parse_assignments("--column", "FIELD=NAME", self.columns) or None,
-            "price_columns": None
-            if self.price_columns is None
-            else _split_names(self.price_columns),
-        }
+        columns = parse_assignments("--column", "FIELD=NAME", self.columns) or None
+        return vars(self) | {"columns": columns, "price_columns": _split_names(self.price_columns)}
 
 
-def _split_names(text: str) -> list[str]:
+def _split_names(text: str | None) -> list[str] | None:
+    if text is None:
+        return None
     return [] if text in ("", "none") else [name.strip() for name in text.split(",")]
 
 

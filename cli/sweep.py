@@ -1,7 +1,6 @@
 """`btpinball sweep`: a grid of parameters, in sample or walking forward."""
 
 import re
-from functools import partial
 from typing import Annotated
 
 from typer import Option
@@ -52,19 +51,17 @@ def run_sweep_command(
     texts = parse_assignments("--param", "NAME=VALUE,VALUE", grid)
     paths = resolve_input_paths(files)
     outputs.check_paths([*paths, *run.benchmark_paths])
-    run_grid = (
-        run_sweep
-        if train_bars is None or test_bars is None
-        else partial(run_walk_forward, train_bars=train_bars, test_bars=test_bars)
-    )
     with run.prepare_run("Sweeping", json=outputs.json) as keywords:
         strategy = run.load_strategy()
         values = {
             name: [parse_parameter_value(strategy, name, x) for x in VALUE_SEPARATOR.split(text)]
             for name, text in texts.items()
         }
-        keywords |= reader.build_keywords()
-        result = run_grid(strategy, paths, values, objective=objective, n_jobs=n_jobs, **keywords)
+        keywords |= reader.build_keywords() | {"objective": objective, "n_jobs": n_jobs}
+        if train_bars is not None:
+            keywords |= {"train_bars": train_bars, "test_bars": test_bars}
+        run_grid = run_sweep if train_bars is None else run_walk_forward
+        result = run_grid(strategy, paths, values, **keywords)
     outputs.write_result(result, paths)
     if isinstance(result, WalkForwardResult):
         traceback = result.traceback

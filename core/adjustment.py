@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from btpinball.core.arrays import FloatArray
+from btpinball.core.arrays import FloatArray, shift_values
 from btpinball.core.columns import match_roles, normalize_name
 from btpinball.core.errors import DataError, Parameter
 
@@ -107,13 +107,9 @@ def _compute_factors(
 
 def compute_gaps(close: FloatArray, opens: FloatArray) -> FloatArray:
     """Return the logarithm of the last positive close over each open, or NaN if there is none."""
-    is_valid = (close > 0) & (close < np.inf)
-    if not is_valid.all():
-        close = np.where(is_valid, close, np.nan)
+    close = np.where((close > 0) & (close < np.inf), close, np.nan)
     opens = np.where((opens > 0) & (opens < np.inf), opens, close)
-    last_close = close if is_valid.all() else pd.Series(close).ffill().to_numpy()
-    gaps = np.full(len(close), np.nan)
-    gaps[1:] = np.log(last_close[:-1] / opens[1:])
+    gaps: FloatArray = np.log(shift_values(pd.Series(close).ffill().to_numpy()) / opens)
     return gaps
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from btpinball.core.adjustment import compute_gaps
 from btpinball.core.errors import DataError, DataWarning, Parameter, issue_warning
+from btpinball.core.wording import format_list
 from btpinball.data.adjustment import SymbolBars
 
 MIN_RATIO = 1.4  # no smaller gap is examined
@@ -82,13 +83,11 @@ def _describe_gaps(loaded: SymbolBars, gaps: list[Gap]) -> str:
 
 def _format_gaps(loaded: SymbolBars, gaps: list[Gap]) -> str:
     descriptions = []
-    for row, ratio, is_whole in gaps[:MAX_LISTED_GAPS]:
+    for row, ratio, is_whole in gaps:
         size = round(max(ratio, 1 / ratio), 0 if is_whole else 1)
         split = f"{size:g}-for-1" if ratio > 1 else f"1-for-{size:g}"
         time = loaded.bars.index[row]
         is_date = isinstance(time, pd.Timestamp) and time == time.normalize()
         label = f"{time:%Y-%m-%d}" if is_date else time
         descriptions.append(f"{'3-for-2' if size == 1.5 else split} on {label}")
-    if unlisted_count := len(gaps) - len(descriptions):
-        descriptions.append(f"and {unlisted_count:,} more")
-    return ", ".join(descriptions)
+    return format_list(descriptions, MAX_LISTED_GAPS)

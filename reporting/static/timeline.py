@@ -1,5 +1,6 @@
 """A timeline's panels. Each redraws the bars in view whenever the x limits change."""
 
+from functools import partial
 from textwrap import fill
 
 import numpy as np
@@ -29,11 +30,11 @@ def draw_timeline(all_axes: list[Axes], timeline: Timeline) -> None:
     configure_bar_axis(all_axes, timeline.times)
     all_axes[-1].set_xlim(geometry.compute_x_limits(bar_count))
     for index, (axes, panel) in enumerate(zip(all_axes, timeline.panels, strict=True)):
-        view = PanelView(axes, panel, bar_count)
-        handles = view.draw_visible_bars()
+        draw_bars = partial(_draw_visible_bars, panel, bar_count, [])
+        handles = draw_bars(axes)
         entries = [(handles[x], panel.layers[x].label) for x in geometry.list_legend_layers(panel)]
         add_legend(axes, entries, LEGEND_LINE_LENGTH)
-        axes.callbacks.connect("xlim_changed", view)
+        axes.callbacks.connect("xlim_changed", draw_bars)
         for level in panel.guides:
             axes.axhline(
                 level, color=palette.GRAY, linewidth=0.7, linestyle=GUIDE_STYLE, zorder=1.6
@@ -44,36 +45,27 @@ def draw_timeline(all_axes: list[Axes], timeline: Timeline) -> None:
         format_number_axis(axes.yaxis, panel.is_percent, round(2 + 2.5 * panel.height))
 
 
-class PanelView:
-    """The artists that show a panel's bars within the x limits of its axes."""
-
-    def __init__(self, axes: Axes, panel: Panel, bar_count: int) -> None:
-        self.axes, self.panel, self.bar_count = axes, panel, bar_count
-        self.artists: list[Artist] = []
-
-    def __call__(self, axes: Axes) -> None:
-        self.draw_visible_bars()
-
-    def draw_visible_bars(self) -> dict[int, Artist]:
-        """Replace the artists, rescale the y axis, and return the legend handles by layer index."""
-        axes = self.axes
-        for artist in self.artists:
-            artist.remove()
-        other_artists = set(axes.get_children())
-        start, stop = find_visible_range(axes.get_xlim(), self.bar_count)
-        handles, scaled_arrays = {}, [np.array(geometry.list_fixed_levels(self.panel))]
-        for index, layer in enumerate(self.panel.layers):
-            if isinstance(layer, Shading):
-                handles[index] = _draw_shading(axes, layer, start, stop)
-            elif names := geometry.get_scaled_fields(layer):
-                arrays = [getattr(layer, name)[start:stop] for name in names]
-                bars = start + find_extreme_bars(arrays, MAX_POINT_COUNT)
-                layer = select_bars(layer, bars)
-                scaled_arrays += [getattr(layer, name) for name in names]
-                handles[index] = _draw_layer(axes, layer, bars.astype(float))
-        axes.set_ylim(self.panel.limits or geometry.pad_limits(np.concatenate(scaled_arrays)))
-        self.artists = [artist for artist in axes.get_children() if artist not in other_artists]
-        return handles
+def _draw_visible_bars(
+    panel: Panel, bar_count: int, artists: list[Artist], axes: Axes
+) -> dict[int, Artist]:
+    """Replace `artists` with those of the bars in view, and return each layer's legend handle."""
+    while artists:
+        artists.pop().remove()
+    other_artists = set(axes.get_children())
+    start, stop = find_visible_range(axes.get_xlim(), bar_count)
+    handles, scaled_arrays = {}, [np.array(geometry.list_fixed_levels(panel))]
+    for index, layer in enumerate(panel.layers):
+        if isinstance(layer, Shading):
+            handles[index] = _draw_shading(axes, layer, start, stop)
+        elif names := geometry.get_scaled_fields(layer):
+            arrays = [getattr(layer, name)[start:stop] for name in names]
+            bars = start + find_extreme_bars(arrays, MAX_POINT_COUNT)
+            layer = select_bars(layer, bars)
+            scaled_arrays += [getattr(layer, name) for name in names]
+            handles[index] = _draw_layer(axes, layer, bars.astype(float))
+    axes.set_ylim(panel.limits or geometry.pad_limits(np.concatenate(scaled_arrays)))
+    artists += [artist for artist in axes.get_children() if artist not in other_artists]
+    return handles
 
 
 def _draw_layer(axes: Axes, layer: Layer, x: FloatArray) -> Artist:
@@ -128,20 +120,16 @@ def _draw_candles(axes: Axes, candles: Candles, x: FloatArray) -> Artist:
     _draw_vertical_lines(axes, x, candles.low, candles.high, color, 0.7)
     if not is_zoomed_in:
         points = has_bar | (not candles.is_connected)
-        return axes.plot(x[points], candles.close[points], color=palette.BLACK, lw=0.9, zorder=2.6)[
-            0
-        ]
+        (line,) = axes.plot(x[points], candles.close[points], palette.BLACK, lw=0.9, zorder=2.6)
+        return line
     x, close, open_ = x[has_bar], candles.close[has_bar], candles.open[has_bar]
     half_width = 0.32 * np.median(np.diff(x)) if len(x) > 1 else 0.32
     # Hollow and filled bodies need no color, so they print well.
     fills = np.where(close >= open_, "white", palette.BLACK).tolist()
-    bodies = _create_rectangles(x - half_width, x + half_width, open_, close)
-    axes.add_collection(
-        PolyCollection(
-            bodies, facecolors=fills, edgecolors=palette.BLACK, linewidths=0.7, zorder=2.6
-        ),
-        autolim=False,
-    )
+    left, right = x - half_width, x + half_width
+    corners = np.array([[left, left, right, right], [open_, close, close, open_]]).T
+    bodies = PolyCollection([*corners], facecolors=fills, edgecolors=color, lw=0.7, zorder=2.6)
+    axes.add_collection(bodies, autolim=False)
     return Patch(facecolor="white", edgecolor=palette.BLACK, linewidth=0.7)
 
 
@@ -155,23 +143,13 @@ def _draw_vertical_lines(
 
 def _draw_shading(axes: Axes, shading: Shading, start: int, stop: int) -> Artist:
     starts, stops, opacities = find_shaded_runs(shading.values[start:stop], MAX_SHADED_RUN_COUNT)
-    bottoms, (lefts, rights) = np.zeros(len(starts)), np.array([starts, stops]) + start - 0.5
-    strips = PolyCollection(
-        _create_rectangles(lefts, rights, bottoms, bottoms + 1),
-        facecolors=[
-            to_rgba(shading.color, palette.SHADING_OPACITY * opacity) for opacity in opacities
-        ],
+    axes.broken_barh(
+        np.column_stack([start + starts - 0.5, stops - starts]).tolist(),
+        (0, 1),
+        facecolors=[to_rgba(shading.color, palette.SHADING_OPACITY * x) for x in opacities],
         linewidths=0,
         transform=axes.get_xaxis_transform(),
         zorder=0.4,
         snap=False,
     )
-    axes.add_collection(strips, autolim=False)
     return Patch(facecolor=to_rgba(shading.color, palette.SHADING_OPACITY))
-
-
-def _create_rectangles(
-    left: FloatArray, right: FloatArray, bottom: FloatArray, top: FloatArray
-) -> list[FloatArray]:
-    corners = [[left, bottom], [left, top], [right, top], [right, bottom]]
-    return list(np.transpose(corners, (2, 0, 1)))
