@@ -31,6 +31,11 @@ IS_DRAWN = "() => !window.Bokeh || Bokeh.documents[0]?.is_idle && (!timelineElem
 WAIT_FOR_TWO_FRAMES = (
     "() => new Promise((x) => requestAnimationFrame(() => requestAnimationFrame(x)))"
 )
+CAN_ZOOM = "() => performance.now() - lastScrollTime > SCROLL_PAUSE_MILLISECONDS"
+ARE_PANELS_ALIGNED = """() => Bokeh.documents[0].is_idle && timeline.panels.every(({ plot }) => {
+    const { left } = Bokeh.index.get_one(plot).frame.bbox;
+    return left >= plot.min_border_left && left == timeline.frame.bbox.left;
+})"""
 GET_PANELS = """() => Bokeh.documents[0].roots().filter((x) => x.x_range.bounds).map((plot) => {
     const axis = Bokeh.index.get_one(plot.below[0]);
     const labels = axis.compute_labels(axis.tick_coords.major[0]).items.map((item) => item.text);
@@ -79,10 +84,15 @@ def scroll_into_view(locator):
     locator.evaluate(WAIT_FOR_TWO_FRAMES)
 
 
+def wait_for_zoom(page, max_bar_count):
+    """Return once fewer than `max_bar_count` bars are in view, and Bokeh has painted them."""
+    page.wait_for_function(f"() => timeline.range.end - timeline.range.start < {max_bar_count}")
+    page.evaluate(WAIT_FOR_TWO_FRAMES)
+
+
 def hover_figure(page, selector):
     figure = page.locator(selector).first
-    figure.scroll_into_view_if_needed()
-    page.wait_for_timeout(500)  # Scrolling hides the tooltip, and suspends zooming.
+    scroll_into_view(figure)
     box = figure.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] * 0.45, steps=3)
     expect(page.locator("#tooltip")).to_be_visible()
@@ -129,12 +139,12 @@ def test_zoom_links_the_panels_and_keeps_date_labels(page, open_report, get_resu
     open_report(get_result("backtest"))
     before = page.evaluate(GET_PANELS)
     hover_figure(page, ".timeline figure")
+    page.wait_for_function(CAN_ZOOM)
     for _ in range(8):
         page.mouse.wheel(0, -200)
-    page.wait_for_timeout(500)
+    wait_for_zoom(page, (before[0]["x"][1] - before[0]["x"][0]) / 2)
     after = page.evaluate(GET_PANELS)
     assert len({tuple(panel["x"]) for panel in after}) == 1
-    assert after[0]["x"][1] - after[0]["x"][0] < (before[0]["x"][1] - before[0]["x"][0]) / 2
     assert [panel["y"] for panel in after] != [panel["y"] for panel in before]
     assert len(after[-1]["labels"]) > 1
     assert all("202" in label for label in after[-1]["labels"])
@@ -145,7 +155,7 @@ def test_zoom_links_the_panels_and_keeps_date_labels(page, open_report, get_resu
 def test_preset_rescales_the_y_axis_to_the_bars_in_view(page, open_report, get_result):
     open_report(analysis := get_result("chart"))
     page.get_by_role("button", name="1W").click()
-    page.wait_for_timeout(500)
+    wait_for_zoom(page, 7)
     low, high = page.evaluate(GET_PANELS)[0]["y"]
     lowest, highest = analysis.bars["low"][-5:].min(), analysis.bars["high"][-5:].max()
     assert low < lowest < highest < high
@@ -274,7 +284,7 @@ def test_panels_line_up_and_a_tooltip_shows_its_own_panel(page, open_report, vie
     params = {"history": 20, "trend": 10, "fractional": True}
     page.set_viewport_size(viewport)
     open_report(result := run_backtest(CalmTrend, prices, params))
-    page.wait_for_timeout(300)
+    page.wait_for_function(ARE_PANELS_ALIGNED)
     panels = page.evaluate(GET_PANELS)
     assert len({(panel["frame"][0], panel["frame"][2]) for panel in panels}) == 1
     last_index = len(result.equity) - 1
