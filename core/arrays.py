@@ -20,7 +20,6 @@ from btpinball.core.frames import (
 from btpinball.core.interchange import (
     convert_from_narwhals,
     create_column,
-    create_frame,
     unwrap_like,
     wrap_in_narwhals,
 )
@@ -200,7 +199,8 @@ def create_frame_like(columns: Mapping[Hashable, FloatArray], original: object) 
     if (wrapped := wrap_in_narwhals(original)) is None:
         index = original.index if isinstance(original, PANDAS_TYPES) else None
         return pd.DataFrame(dict(columns), index, copy=False)
-    return unwrap_like(create_frame({str(k): x for k, x in columns.items()}, wrapped), original)
+    created = {str(key): create_column(str(key), x, wrapped) for key, x in columns.items()}
+    return unwrap_like(nw.from_dict(created), original)
 
 
 def check_series(name: str, values: FloatArray) -> None:

@@ -1,6 +1,5 @@
 """Polars, Arrow and other frames, converted to pandas and back through Narwhals."""
 
-from collections.abc import Mapping
 from typing import Any, cast
 
 import numpy as np
@@ -55,11 +54,6 @@ def create_column(name: str, values: NDArray[Any], like: NarwhalsObject) -> nw.S
         return cast("nw.Series[Any]", nw.from_native(native, series_only=True))
     column = nw.Series.from_numpy(name, values, backend=like.implementation)
     return column.fill_nan(None) if values.dtype.kind == "f" else column
-
-
-def create_frame(columns: Mapping[str, NDArray[Any]], like: NarwhalsObject) -> nw.DataFrame[Any]:
-    """Create a frame of the library of `like`, with null in place of NaN."""
-    return nw.from_dict({name: create_column(name, x, like) for name, x in columns.items()})
 
 
 def unwrap_like(wrapped: NarwhalsObject, original: object) -> object:

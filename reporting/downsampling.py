@@ -37,39 +37,22 @@ def find_extreme_bars(arrays: Sequence[FloatArray], max_count: int) -> IndexArra
     bar_count = len(arrays[0])
     if bar_count <= max_count:
         return np.arange(bar_count)
-    step = compute_step(bar_count, max(1, max_count // (2 * len(arrays))))
-    starts = np.arange(0, bar_count, step)
     indexes = [np.array([0, bar_count - 1])]
     for values in arrays:
-        buckets = _split_into_buckets(values, step)
+        buckets = split_into_buckets(values, max(1, max_count // (2 * len(arrays))))
+        starts = np.arange(0, bar_count, buckets.shape[1])
         for function in (np.fmin, np.fmax):  # These skip NaN, unlike argmin and argmax.
             is_extreme = buckets == function.reduce(buckets, axis=1, keepdims=True)
             indexes.append(starts + is_extreme.argmax(axis=1))
     return np.unique(np.concatenate(indexes))
 
 
-def find_shaded_runs(
-    values: FloatArray, max_count: int
-) -> tuple[IndexArray, IndexArray, FloatArray]:
-    """Return the start, the stop and the opacity of each run of shaded bars.
-
-    More than `max_count` runs are merged into buckets, whose opacity is their shaded fraction.
-    """
-    step, bar_count = 1, len(values)
-    if np.count_nonzero(np.diff(values)) > 2 * max_count:
-        step = compute_step(bar_count, max_count)
-        values = _split_into_buckets(values, step).mean(axis=1)
-    edges = np.flatnonzero(np.diff(values, prepend=np.nan, append=np.nan))
-    is_shaded = values[edges[:-1]] > 0
-    starts, stops = edges[:-1][is_shaded], edges[1:][is_shaded]
-    return starts * step, np.minimum(stops * step, bar_count), values[starts]
+def split_into_buckets(values: FloatArray, max_count: int) -> FloatArray:
+    """Return at most `max_count` rows of `values`. The last is padded with the last value."""
+    step = compute_step(len(values), max_count)
+    return np.pad(values, (0, -len(values) % step), mode="edge").reshape(-1, step)
 
 
 def _replace_infinities(values: FloatArray) -> FloatArray:
     is_infinite = np.isinf(values)
     return np.where(is_infinite, np.nan, values) if is_infinite.any() else values
-
-
-def _split_into_buckets(values: FloatArray, step: int) -> FloatArray:
-    """Return rows of `step` values. The last row is padded with the last value."""
-    return np.pad(values, (0, -len(values) % step), mode="edge").reshape(-1, step)

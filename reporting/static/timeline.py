@@ -7,19 +7,18 @@ import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
-from matplotlib.colors import to_rgba
+from matplotlib.colors import LinearSegmentedColormap, Normalize, to_rgba
 from matplotlib.patches import Patch
 
 from btpinball.core.arrays import FloatArray
 from btpinball.reporting import geometry, palette
-from btpinball.reporting.downsampling import find_extreme_bars, find_shaded_runs, select_bars
+from btpinball.reporting.downsampling import find_extreme_bars, select_bars, split_into_buckets
 from btpinball.reporting.formatting import truncate_text
 from btpinball.reporting.model import Band, Candles, Curve, Layer, Markers, Panel, Shading, Timeline
 from btpinball.reporting.static.bar_axis import configure_bar_axis, find_visible_range
 from btpinball.reporting.static.labels import GUIDE_STYLE, add_legend, format_number_axis
 
 MAX_POINT_COUNT = 6_000
-MAX_SHADED_RUN_COUNT = 1_000
 LEGEND_LINE_LENGTH = 150
 MARKER_SYMBOLS = {"up": "^", "down": "v"}
 
@@ -142,14 +141,16 @@ def _draw_vertical_lines(
 
 
 def _draw_shading(axes: Axes, shading: Shading, start: int, stop: int) -> Artist:
-    starts, stops, opacities = find_shaded_runs(shading.values[start:stop], MAX_SHADED_RUN_COUNT)
-    axes.broken_barh(
-        np.column_stack([start + starts - 0.5, stops - starts]).tolist(),
-        (0, 1),
-        facecolors=[to_rgba(shading.color, palette.SHADING_OPACITY * x) for x in opacities],
-        linewidths=0,
+    """Draw an image of one row. Of many bars, each pixel has a bucket's shaded fraction."""
+    buckets = split_into_buckets(shading.values[start:stop], MAX_POINT_COUNT)
+    color = to_rgba(shading.color, palette.SHADING_OPACITY)
+    axes.imshow(
+        buckets.mean(axis=1)[None],
+        LinearSegmentedColormap.from_list("shading", [to_rgba(color, 0), color]),
+        Normalize(0, 1),
+        aspect="auto",
+        interpolation_stage="data",
+        extent=(start - 0.5, stop - 0.5, 0, 1),
         transform=axes.get_xaxis_transform(),
-        zorder=0.4,
-        snap=False,
     )
-    return Patch(facecolor=to_rgba(shading.color, palette.SHADING_OPACITY))
+    return Patch(facecolor=color)

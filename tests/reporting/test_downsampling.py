@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from btpinball.reporting.downsampling import find_extreme_bars, find_shaded_runs
+from btpinball.reporting.downsampling import find_extreme_bars
 from btpinball.reporting.page import bar_data
 
 
@@ -14,12 +14,6 @@ def test_extremes_and_both_ends_are_kept():
         buckets = values.dropna().groupby(lambda index: index // 101)
         expected |= {*buckets.idxmin(), *buckets.idxmax()}
     assert bars.tolist() == sorted(expected)
-
-
-def test_many_shaded_runs_become_their_shaded_fraction():
-    values = np.array([1, 0, 1, 0, 0, 0, 0, 0, 1, 1, 1, 0], float)
-    assert np.transpose(find_shaded_runs(values, 3)).tolist() == [[0, 1, 1], [2, 3, 1], [8, 11, 1]]
-    assert np.transpose(find_shaded_runs(values, 2))[0].tolist() == [0, 6, 1 / 3]
 
 
 def test_a_page_stores_fewer_bars_until_it_fits(monkeypatch):

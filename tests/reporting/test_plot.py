@@ -236,10 +236,9 @@ def test_each_run_of_optstrategy_has_its_own_equity():
 def test_shading_starts_at_the_upper_guide_line(get_result):
     rank_panel = plot(analysis := get_result("chart")).axes[2]
     threshold = max(line.get_ydata()[0] for line in rank_panel.lines[1:])
-    is_shaded = np.zeros(len(analysis.ranks), bool)
-    for path in rank_panel.collections[0].get_paths():
-        is_shaded[int(path.vertices[0, 0] + 0.5) : int(path.vertices[2, 0] + 0.5)] = True
-    assert is_shaded.tolist() == (analysis.ranks[0.5] > threshold).tolist()
+    (image,) = rank_panel.images
+    assert image.get_extent()[:2] == [-0.5, len(analysis.ranks) - 0.5]
+    assert image.get_array()[0].tolist() == (analysis.ranks[0.5] > threshold).tolist()
 
 
 def test_start_and_end_select_the_bars(get_result):
