@@ -9,7 +9,7 @@ from btpinball.core.errors import Message, Parameter, ParameterError
 from btpinball.core.times import locate_date_range
 from btpinball.reporting.downsampling import select_bars
 from btpinball.reporting.formatting import describe_period, sanitize_text
-from btpinball.reporting.model import Block, Finding, Report, Section, Table, map_text
+from btpinball.reporting.model import Block, Callout, Report, Section, TextTable, map_text
 
 MAX_FIGURE_ROW_COUNT = 40  # Of a table's rows, and of a section's blocks.
 
@@ -25,7 +25,7 @@ def select_content(report: Report, output: Output) -> Report:
     ]
     content = replace(report, settings=[*filter(None, report.settings)], sections=sections)
     if output != "terminal":
-        notes = [Finding(warning, "caution", "Note") for warning in report.warnings]
+        notes = [Callout(warning, "caution", "Note") for warning in report.warnings]
         content.findings = report.findings + notes
         _limit_timeline(content)
 
@@ -38,15 +38,17 @@ def select_content(report: Report, output: Output) -> Report:
 def _select_blocks(section: Section, output: Output) -> list[Block]:
     blocks = [*section.blocks]
     if output == "figure" and (omitted_count := len(blocks) - MAX_FIGURE_ROW_COUNT) > 0:
-        blocks[MAX_FIGURE_ROW_COUNT:] = [Finding(f"A page has {omitted_count:,} more.")]
+        blocks[MAX_FIGURE_ROW_COUNT:] = [Callout(f"A page has {omitted_count:,} more.")]
     if output != "terminal":
         blocks += section.build_graphics()
     if output == "page":
         blocks += section.build_details()
-    return [_limit_table(block, output) if isinstance(block, Table) else block for block in blocks]
+    return [
+        _limit_table(block, output) if isinstance(block, TextTable) else block for block in blocks
+    ]
 
 
-def _limit_table(table: Table, output: Output) -> Table:
+def _limit_table(table: TextTable, output: Output) -> TextTable:
     row_count = len(table.columns[0].cells)
     if output != "page":
         row_count = min(row_count, table.brief_row_count)

@@ -13,9 +13,9 @@ from btpinball.reporting.model import (
     HeatMap,
     Layer,
     Markers,
-    Panel,
     Shading,
-    Timeline,
+    Subplot,
+    TimeChart,
 )
 
 MAX_CANDLE_COUNT = 260  # With more bars in view, prices are a line.
@@ -40,7 +40,7 @@ def get_scaled_fields(layer: Layer) -> tuple[str, ...]:
     return ()
 
 
-def list_fixed_levels(panel: Panel) -> list[float]:
+def list_fixed_levels(panel: Subplot) -> list[float]:
     """Return the values that the y axis must include, whichever bars are in view."""
     styles = {layer.style for layer in panel.layers if isinstance(layer, Curve)}
     return [*panel.guides, 0.0] if styles & {"area", "bars"} else [*panel.guides]
@@ -59,7 +59,7 @@ def pad_limits(values: FloatArray) -> tuple[float, float]:
     return low - margin, high + margin
 
 
-def list_legend_layers(panel: Panel) -> list[int]:
+def list_legend_layers(panel: Subplot) -> list[int]:
     """Return the indexes of the layers that the legend names: those visible, once per label."""
     indexes: dict[str, int] = {}
     for index, layer in enumerate(panel.layers):
@@ -74,7 +74,7 @@ def list_legend_layers(panel: Panel) -> list[int]:
     return list(indexes.values())
 
 
-def has_date_labels(timeline: Timeline, index: int) -> bool:
+def has_date_labels(timeline: TimeChart, index: int) -> bool:
     """Return whether panel `index` is the last, or comes before another symbol's panels."""
     groups = [panel.group for panel in timeline.panels[index : index + 2]]
     return len(groups) == 1 or groups[1] not in ("", groups[0])

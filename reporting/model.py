@@ -79,7 +79,7 @@ type Layer = Curve | Band | Candles | Markers | Shading | HoverValues
 
 
 @dataclass
-class Panel:
+class Subplot:
     """Layers over one y axis."""
 
     title: str
@@ -92,11 +92,11 @@ class Panel:
 
 
 @dataclass
-class Timeline:
+class TimeChart:
     """Panels over one x axis that counts bars. A report has at most one timeline."""
 
     times: pd.Index
-    panels: list[Panel]
+    panels: list[Subplot]
     default_start: int = 0  # The index of the first bar to draw when `Report.start` is None.
 
 
@@ -150,7 +150,7 @@ class Cell:
 
 
 @dataclass
-class Column:
+class TextColumn:
     name: str
     cells: list[Cell]
     is_numeric: bool = False
@@ -159,7 +159,7 @@ class Column:
 
 @dataclass
 class RowLinks:
-    """For each row of a table: its first and last time on the timeline, and its `Panel.group`."""
+    """For each row of a table: its first and last time on the chart, and its `Subplot.group`."""
 
     start_times: pd.Index
     end_times: pd.Index
@@ -167,8 +167,8 @@ class RowLinks:
 
 
 @dataclass
-class Table:
-    columns: list[Column]
+class TextTable:
+    columns: list[TextColumn]
     total_row_count: int  # Includes the rows that were left out of `columns`.
     caption: str = ""
     brief_row_count: int = 20  # The most rows that the terminal and the figure show.
@@ -180,7 +180,7 @@ class Table:
 
 
 @dataclass
-class Finding:
+class Callout:
     """A conclusion or a warning, in sentences."""
 
     text: str | Message
@@ -188,8 +188,8 @@ class Finding:
     subject: str = ""
 
 
-type Graphic = Timeline | DotPlot | HeatMap
-type Block = Graphic | Table | Finding
+type Graphic = TimeChart | DotPlot | HeatMap
+type Block = Graphic | TextTable | Callout
 
 
 @dataclass
@@ -212,7 +212,7 @@ class Section:
 class Report:
     title: str
     settings: list[str]  # The period, the costs and the parameters.
-    findings: list[Finding]  # The conclusions, which lead every output.
+    findings: list[Callout]  # The conclusions, which lead every output.
     sections: list[Section]
     warnings: Sequence[str | Message] = ()  # A command prints them on stderr, not in its text.
     loss_definition: str = (
@@ -226,8 +226,8 @@ class Report:
     def list_blocks(self) -> list[Block]:
         return [block for section in self.sections for block in section.blocks]
 
-    def find_timeline(self) -> Timeline | None:
-        return next((x for x in self.list_blocks() if isinstance(x, Timeline)), None)
+    def find_timeline(self) -> TimeChart | None:
+        return next((x for x in self.list_blocks() if isinstance(x, TimeChart)), None)
 
 
 def map_text[T](node: T, function: Callable[[str | Message], str]) -> T:

@@ -13,7 +13,7 @@ from rich.text import Text
 
 from btpinball.reporting.formatting import sanitize_text
 lazy from btpinball.reporting.content import select_content
-lazy from btpinball.reporting.model import Cell, Finding, Report, Section, Table
+lazy from btpinball.reporting.model import Callout, Cell, Report, Section, TextTable
 
 NARROW_LINE_LENGTH, MAX_LINE_LENGTH = 80, 100
 STATUS_STYLES = {"good": "green", "caution": "yellow", "bad": "red", "neutral": ""}
@@ -43,9 +43,9 @@ def print_report(report: Report, *, stderr: bool = False) -> None:
         if section.title:
             print_paragraph(Text(section.title, "bold"))
         for block in section.blocks:
-            if isinstance(block, Finding):
+            if isinstance(block, Callout):
                 print_paragraph(_format_finding(block), STATUS_STYLES[block.status])
-            elif isinstance(block, Table):
+            elif isinstance(block, TextTable):
                 # A narrow terminal wraps these lines, where Rich would truncate digits.
                 console.print(_format_table(block), soft_wrap=True)
                 if block.caption:
@@ -71,12 +71,12 @@ def _create_console(stderr: bool) -> Console:
     return Console(stderr=stderr, markup=False, emoji=False, highlight=False)
 
 
-def _format_finding(finding: Finding) -> Text:
+def _format_finding(finding: Callout) -> Text:
     subject = f"{finding.subject}: " if finding.subject else ""
     return Text.assemble((subject, f"bold {STATUS_STYLES[finding.status]}"), str(finding.text))
 
 
-def _format_table(table: Table) -> Text:
+def _format_table(table: TextTable) -> Text:
     """Lay out `table`. Where it would be too wide, the column names take two lines or more."""
     names = [column.name for column in table.columns]
     widths = [max((cell_len(cell.text) for cell in x.cells), default=0) for x in table.columns]

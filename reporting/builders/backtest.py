@@ -42,16 +42,16 @@ from btpinball.reporting.formatting import (
 )
 from btpinball.reporting.model import (
     Block,
+    Callout,
     DotPlot,
     DotSeries,
-    Finding,
     HeatMap,
-    Panel,
     Report,
     Section,
     Shading,
-    Table,
-    Timeline,
+    Subplot,
+    TextTable,
+    TimeChart,
 )
 from btpinball.reporting.palette import BLUE, GRAY, ORANGE
 
@@ -85,7 +85,7 @@ def build_strategy_report(strategy: Strategy) -> Report:
         with warnings.catch_warnings(action="ignore", category=BtpinballWarning):
             return build_backtest_report(analyze_backtest(strategy), shows_warmup=True)
     except DataError as error:
-        finding = Finding(error.message, "neutral", "No metrics")
+        finding = Callout(error.message, "neutral", "No metrics")
     chart, equity = StrategyChart(strategy), get_equity(strategy)
     panels = [] if equity is None else [build_equity_panel(chart.times, equity.to_frame())]
     return Report(
@@ -100,7 +100,7 @@ def build_strategy_report(strategy: Strategy) -> Report:
 
 
 def build_backtest_report(result: BacktestResult, *, shows_warmup: bool = False) -> Report:
-    def build_timeline() -> list[Timeline]:
+    def build_timeline() -> list[TimeChart]:
         chart = StrategyChart(result.strategy)
         timeline = chart.build_timeline(_build_account_panels(result, chart.times))
         if not shows_warmup:
@@ -119,7 +119,7 @@ def build_backtest_report(result: BacktestResult, *, shows_warmup: bool = False)
 
 
 def build_walk_forward_report(result: WalkForwardResult) -> Report:
-    def build_timeline() -> list[Timeline]:
+    def build_timeline() -> list[TimeChart]:
         times = result.equity.index
         drawdown, equity = _build_account_panels(result, times)
         equity.height = 2.2
@@ -127,7 +127,7 @@ def build_walk_forward_report(result: WalkForwardResult) -> Report:
         is_even_fold = ((fold_numbers % 2 == 0) & (fold_numbers > 0)).astype(float)
         equity.layers.append(Shading("every second fold", is_even_fold, GRAY))
         drawdown.layers.append(Shading("", is_even_fold, GRAY))
-        return [Timeline(times, [equity, drawdown])]
+        return [TimeChart(times, [equity, drawdown])]
 
     objective_name = get_objective_format(result.objective).name
     settings = [
@@ -159,7 +159,7 @@ def _build_trading_report(
             f"starting cash {format_number(result.cash)}, costs paid {costs}",
             *settings,
         ],
-        [*map(Finding, result.summary.splitlines())],
+        [*map(Callout, result.summary.splitlines())],
         [
             _build_comparison_section(result, captions),
             *sections,
@@ -171,7 +171,7 @@ def _build_trading_report(
     )
 
 
-def _build_account_panels(result: TradingResult, times: pd.Index) -> list[Panel]:
+def _build_account_panels(result: TradingResult, times: pd.Index) -> list[Subplot]:
     curves = result.equity_curves.rename(columns=RUN_LABELS)
     return [build_drawdown_panel(times, result.drawdown), build_equity_panel(times, curves)]
 
@@ -205,7 +205,7 @@ def _build_monthly_heat_map(result: TradingResult) -> list[HeatMap]:
 
 
 def _build_trade_section(trades: pd.DataFrame, last_time: pd.Timestamp) -> Section:
-    def build_trade_table() -> list[Table]:
+    def build_trade_table() -> list[TextTable]:
         rows = trades.assign(trade=np.arange(1, len(trades) + 1))
         caption = (
             "A short trade has a negative size, and an open one has no exit. Profit is realized, "

@@ -16,7 +16,7 @@ from btpinball.reporting.formatting import (
     format_p_values,
     format_percents,
 )
-from btpinball.reporting.model import Block, Curve, Finding, Report, Section, Table, Timeline
+from btpinball.reporting.model import Block, Callout, Curve, Report, Section, TextTable, TimeChart
 from btpinball.reporting.palette import BLUE, DARK_GRAY, GREEN, PURPLE, SKY_BLUE, VERMILION
 
 LOSS_COLORS = (BLUE, PURPLE, GREEN, VERMILION, SKY_BLUE, DARK_GRAY)  # The shading is orange.
@@ -33,7 +33,7 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
     return Report(
         f"{analysis.name or 'Quantile loss'}: {predicted} as a forecast of {actual}",
         [describe_period(analysis.bars.index)],
-        [*map(Finding, analysis.summary)],
+        [*map(Callout, analysis.summary)],
         [
             Section(
                 "",
@@ -66,7 +66,7 @@ def build_loss_report(analysis: LossAnalysis) -> Report:
     )
 
 
-def _build_timeline(analysis: LossAnalysis) -> Timeline:
+def _build_timeline(analysis: LossAnalysis) -> TimeChart:
     unit = "price" if analysis.actual in PRICE_COLUMNS else analysis.actual
     price = panels.build_price_panel(unit, analysis.bars, analysis.actual)
     if analysis.predicted != "open":
@@ -88,7 +88,7 @@ def _build_timeline(analysis: LossAnalysis) -> Timeline:
     loss.layers.append(band)
     panels.add_contributions(loss, bar_losses, shares)
     price.group = loss.group = rank.group = analysis.name
-    return Timeline(analysis.bars.index, [price, loss, rank])
+    return TimeChart(analysis.bars.index, [price, loss, rank])
 
 
 def _build_outcome_tables(outcomes: pd.DataFrame) -> list[Block]:
@@ -117,7 +117,7 @@ def _find_largest_losses(analysis: LossAnalysis) -> pd.DataFrame:
     return losses.assign(**values).set_axis(bars.index)
 
 
-def _build_bar_table(analysis: LossAnalysis, bars: pd.DataFrame) -> Table:
+def _build_bar_table(analysis: LossAnalysis, bars: pd.DataFrame) -> TextTable:
     rows = bars[bars["loss"] > 0].reset_index(names="time")
     formats = {
         "time": ColumnFormat("bar"),

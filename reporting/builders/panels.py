@@ -15,8 +15,8 @@ from btpinball.reporting.model import (
     Curve,
     HoverValues,
     Layer,
-    Panel,
     Shading,
+    Subplot,
 )
 from btpinball.reporting.palette import BLACK, BLUE, GRAY, GREEN, ORANGE, SKY_BLUE, VERMILION
 from btpinball.scoring.rank import HIGH_RANK, LOW_RANK, RANK_GUIDES
@@ -24,22 +24,22 @@ from btpinball.scoring.rank import HIGH_RANK, LOW_RANK, RANK_GUIDES
 PRICE_PANEL_HEIGHT = 2.2
 
 
-def build_price_panel(title: str, bars: pd.DataFrame, actual: str = "close") -> Panel:
+def build_price_panel(title: str, bars: pd.DataFrame, actual: str = "close") -> Subplot:
     """Return candles if `actual` is the close and `bars` has every price, or else a line."""
     layer: Layer = Curve(actual, bars[actual].to_numpy(float), BLACK)
     prices = bars.reindex(columns=list(PRICE_COLUMNS))
     if actual == "close" and prices.notna().any().all():
         layer = Candles("price", *prices.to_numpy(float).T)
-    return Panel(title, [layer], height=PRICE_PANEL_HEIGHT)
+    return Subplot(title, [layer], height=PRICE_PANEL_HEIGHT)
 
 
-def build_loss_panel(is_relative: bool, unit: str = "price") -> Panel:
+def build_loss_panel(is_relative: bool, unit: str = "price") -> Subplot:
     title = f"loss (% of {unit})" if is_relative else f"loss ({unit} units)"
-    return Panel(title, is_percent=is_relative, height=1.2)
+    return Subplot(title, is_percent=is_relative, height=1.2)
 
 
-def build_rank_panel() -> Panel:
-    return Panel("rank", guides=RANK_GUIDES, is_percent=True, height=0.8, limits=(-0.04, 1.04))
+def build_rank_panel() -> Subplot:
+    return Subplot("rank", guides=RANK_GUIDES, is_percent=True, height=0.8, limits=(-0.04, 1.04))
 
 
 def build_rank_band(band: Sequence[FloatArray]) -> Band:
@@ -48,23 +48,23 @@ def build_rank_band(band: Sequence[FloatArray]) -> Band:
     return Band(label, lower, median, upper, GRAY)
 
 
-def add_high_rank_shading(price_panel: Panel, rank_panel: Panel, ranks: FloatArray) -> None:
+def add_high_rank_shading(price_panel: Subplot, rank_panel: Subplot, ranks: FloatArray) -> None:
     """Shade both panels where the rank is above its upper guide line."""
     is_high = (ranks > HIGH_RANK).astype(float)
     price_panel.layers.append(Shading(f"high loss: rank above {HIGH_RANK:.0%}", is_high, ORANGE))
     rank_panel.layers.append(Shading("", is_high, ORANGE))
 
 
-def add_contributions(loss_panel: Panel, bar_losses: FloatArray, shares: FloatArray) -> None:
+def add_contributions(loss_panel: Subplot, bar_losses: FloatArray, shares: FloatArray) -> None:
     loss_panel.layers += [
         HoverValues("this bar's own loss", bar_losses, loss_panel.is_percent),
         HoverValues("its share of the window's loss", shares, is_percent=True),
     ]
 
 
-def build_equity_panel(times: pd.Index, equity_curves: pd.DataFrame) -> Panel:
+def build_equity_panel(times: pd.Index, equity_curves: pd.DataFrame) -> Subplot:
     """Return the panel of `equity_curves`. The first is the subject, and the last buy-and-hold."""
-    panel, colors = Panel("equity", height=1.3), cycle((ORANGE, SKY_BLUE, GREEN))
+    panel, colors = Subplot("equity", height=1.3), cycle((ORANGE, SKY_BLUE, GREEN))
     for index, (label, equity) in enumerate(equity_curves.items()):
         curve = Curve(str(label), align_values(equity, times), GRAY if index else BLUE)
         if 0 < index < len(equity_curves.columns) - 1:
@@ -73,9 +73,9 @@ def build_equity_panel(times: pd.Index, equity_curves: pd.DataFrame) -> Panel:
     return panel
 
 
-def build_drawdown_panel(times: pd.Index, drawdown: pd.Series[float]) -> Panel:
+def build_drawdown_panel(times: pd.Index, drawdown: pd.Series[float]) -> Subplot:
     curve = Curve("drawdown", -align_values(drawdown, times), VERMILION, "area")
-    return Panel("drawdown", [curve], is_percent=True, height=0.6)
+    return Subplot("drawdown", [curve], is_percent=True, height=0.6)
 
 
 def scatter_values(values: ArrayLike, indexes: ArrayLike, bar_count: int) -> FloatArray:

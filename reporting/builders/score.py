@@ -30,7 +30,7 @@ from btpinball.reporting.formatting import (
     format_shares,
     format_time,
 )
-from btpinball.reporting.model import Block, Finding, Report, Section, Table
+from btpinball.reporting.model import Block, Callout, Report, Section, TextTable
 
 MAX_BRIEF_FINDING_COUNT = 4  # With more forecasts, only a page has the sentences on each.
 BRIEF_ROW_COUNT = 8
@@ -51,7 +51,7 @@ def build_score_report(result: EvaluationResult) -> Report:
         ],
         [
             *_build_diagnostic_findings(result),
-            *(Finding(finding.message, finding.severity) for finding in result.findings),
+            *(Callout(finding.message, finding.severity) for finding in result.findings),
             *_build_next_bar_findings(result),
         ],
         [
@@ -138,7 +138,7 @@ def _build_forecast_table(
     formats: ColumnFormats,
     caption: str = "",
     brief_row_count: int = BRIEF_FORECAST_COUNT,
-) -> Table:
+) -> TextTable:
     """Return a table of `scores`, whose index gives the columns `label` and `segment`."""
     keys = scores.index[:MAX_ROW_COUNT]
     rows = scores.head(MAX_ROW_COUNT).assign(
@@ -150,7 +150,7 @@ def _build_forecast_table(
     return table
 
 
-def _build_diagnostic_findings(result: EvaluationResult) -> list[Finding]:
+def _build_diagnostic_findings(result: EvaluationResult) -> list[Callout]:
     """Return one finding for each kind of mistake, which names all the forecasts that have it."""
     groups: dict[tuple[str, bool], list[Diagnostic]] = {}
     for diagnostic in result.diagnostics:
@@ -163,11 +163,11 @@ def _build_diagnostic_findings(result: EvaluationResult) -> list[Finding]:
             group[0].message,
             f" The same goes for {format_list(other_names)}." if other_names else "",
         )
-        findings.append(Finding(message, "bad", "Check the input"))
-    return [*findings, Finding(CAUTION, "bad")] if findings else []
+        findings.append(Callout(message, "bad", "Check the input"))
+    return [*findings, Callout(CAUTION, "bad")] if findings else []
 
 
-def _build_next_bar_findings(result: EvaluationResult) -> list[Finding]:
+def _build_next_bar_findings(result: EvaluationResult) -> list[Callout]:
     values = format_numbers(list(result.next_bar.values()), 5)
     chances = ", ".join(
         f"below {value} with probability {format_number(quantile * 100)}%"
@@ -175,7 +175,7 @@ def _build_next_bar_findings(result: EvaluationResult) -> list[Finding]:
     )
     last_time = format_time(result.times[-1], result.times)
     subject = f"The {result.actual} {format_count(result.horizon, 'bar')} after {last_time}"
-    return [Finding(f"{subject} is forecast to be {chances}.")] if chances else []
+    return [Callout(f"{subject} is forecast to be {chances}.")] if chances else []
 
 
 def _build_ranking_section(result: EvaluationResult) -> Section:
@@ -202,7 +202,7 @@ def _build_forecast_section(result: EvaluationResult) -> Section:
     if baselines := dict.fromkeys(result.baseline_labels.values()):
         caption += f" Skill is how much lower the loss is than that of {format_list(baselines)}."
     findings = [
-        Finding(finding.message, finding.severity, finding.subject)
+        Callout(finding.message, finding.severity, finding.subject)
         for finding in result.forecast_findings.values()
     ]
     description = (

@@ -11,8 +11,8 @@ from btpinball.reporting.model import (
     DotPlot,
     DotSeries,
     Markers,
-    Panel,
-    Timeline,
+    Subplot,
+    TimeChart,
 )
 from btpinball.reporting.palette import (
     BLUE,
@@ -36,7 +36,7 @@ def get_forecast_label(result: EvaluationResult, model: str, quantile: float) ->
     return f"{model if len(result.ranking) > 1 else result.labels[model, quantile]} at {quantile:g}"
 
 
-def build_score_timeline(result: EvaluationResult) -> list[Timeline]:
+def build_score_timeline(result: EvaluationResult) -> list[TimeChart]:
     times, panels = result.times, []
     if result.series_count == 1:
         models = result.ranking.index[:MAX_FORECAST_PANELS]
@@ -50,7 +50,7 @@ def build_score_timeline(result: EvaluationResult) -> list[Timeline]:
         result.get_forecasts(x).notna().any(axis="columns") for x in result.ranking.index
     ]
     first_time = result.observations["time"][np.logical_or.reduce(has_forecast)].min()
-    return [Timeline(times, panels, int(times.searchsorted(first_time)))] if panels else []
+    return [TimeChart(times, panels, int(times.searchsorted(first_time)))] if panels else []
 
 
 def build_calibration_plot(result: EvaluationResult) -> DotPlot:
@@ -111,12 +111,12 @@ def _get_quantile_colors(quantile: float, quantiles: pd.Index) -> tuple[str, str
     return (SKY_BLUE, BLUE) if is_upper else (ORANGE, VERMILION)
 
 
-def _build_forecast_panel(result: EvaluationResult, model: str, times: pd.Index) -> Panel:
+def _build_forecast_panel(result: EvaluationResult, model: str, times: pd.Index) -> Subplot:
     """Return the actual, between the outer forecasts of `model` at their shortest horizon."""
     rows = result.observations.drop_duplicates("time").sort_values("time")
     forecasts = result.get_forecasts(model).loc[rows.index]
     title = model if len(result.ranking) > 1 else result.actual
-    panel = Panel(title, [Curve(result.actual, rows["actual"].to_numpy(float), DARK_GRAY)])
+    panel = Subplot(title, [Curve(result.actual, rows["actual"].to_numpy(float), DARK_GRAY)])
     breaches = result.breaches[result.breaches["model"] == model].merge(rows[["time", "horizon"]])
     quantiles = _select_outer_quantiles(forecasts.columns)
     # Of two quantiles in one tail, the outer one's breaches are drawn last.
@@ -140,9 +140,9 @@ def _build_forecast_panel(result: EvaluationResult, model: str, times: pd.Index)
     return panel
 
 
-def _build_excess_breach_panel(result: EvaluationResult, times: pd.Index) -> Panel:
+def _build_excess_breach_panel(result: EvaluationResult, times: pd.Index) -> Subplot:
     excess = result.compute_cumulative_excess_breaches()
-    panel = Panel("excess breaches", guides=[0], height=1.2)
+    panel = Subplot("excess breaches", guides=[0], height=1.2)
     for model, color in _get_model_colors(result).items():
         quantiles = excess.columns[excess.columns.get_level_values(0) == model].get_level_values(-1)
         for index, quantile in enumerate(_select_outer_quantiles(quantiles)):
@@ -156,10 +156,10 @@ def _build_excess_breach_panel(result: EvaluationResult, times: pd.Index) -> Pan
     return panel
 
 
-def _build_difference_panel(result: EvaluationResult, times: pd.Index) -> Panel:
+def _build_difference_panel(result: EvaluationResult, times: pd.Index) -> Subplot:
     differences = result.compute_cumulative_loss_difference()
     reference = differences.columns.name
-    return Panel(
+    return Subplot(
         "cumulative loss difference" + ", scaled" * result.is_scaled,
         [
             Curve(f"{model} minus {reference}", align_values(differences[model], times), color)

@@ -14,14 +14,14 @@ from btpinball.reporting.formatting import (
 )
 from btpinball.reporting.model import (
     Block,
+    Callout,
     Cell,
-    Column,
     DotPlot,
     DotSeries,
-    Finding,
     Report,
     Section,
     Status,
+    TextColumn,
 )
 from btpinball.reporting.palette import BLUE, GRAY
 from btpinball.scoring.rank import HIGH_RANK, LOW_RANK
@@ -65,9 +65,9 @@ def build_screen_report(screen: pd.DataFrame) -> Report:
     )
     recent_losses = screen["recent_loss"].head(MAX_SYMBOL_COUNT)
     sparklines = [Cell("", sparkline=np.array(losses, dtype=float)) for losses in recent_losses]
-    table.columns.insert(5, Column("recent loss", sparklines, is_page_only=True))
+    table.columns.insert(5, TextColumn("recent loss", sparklines, is_page_only=True))
     notes: list[Block] = [
-        Finding(
+        Callout(
             str(message), STATUSES.get(rows["status"].iloc[0], "caution"), format_list(rows.index)
         )
         for message, rows in screen.groupby("message", sort=False)
@@ -91,7 +91,7 @@ def build_screen_report(screen: pd.DataFrame) -> Report:
     )
 
 
-def _build_findings(screen: pd.DataFrame, ranks: pd.Series[float]) -> list[Finding]:
+def _build_findings(screen: pd.DataFrame, ranks: pd.Series[float]) -> list[Callout]:
     findings = []
     for level, bound, symbols in [
         ("high", f"above {HIGH_RANK:.0%}", ranks.index[ranks > HIGH_RANK]),
@@ -99,13 +99,13 @@ def _build_findings(screen: pd.DataFrame, ranks: pd.Series[float]) -> list[Findi
     ]:
         if len(symbols):
             text = f"The loss is {level}, with a rank {bound}, for {format_list(symbols)}."
-            findings.append(Finding(text))
+            findings.append(Callout(text))
     if len(ranks) and not findings:
         text = f"Every current symbol has an ordinary rank, from {LOW_RANK:.0%} to {HIGH_RANK:.0%}."
-        findings.append(Finding(text))
+        findings.append(Callout(text))
     for name, status in STATUSES.items():
         if len(symbols := screen.index[screen["status"] == name]):
-            findings.append(Finding(f"{format_list(symbols)}.", status, STATUS_SUBJECTS[name]))
+            findings.append(Callout(f"{format_list(symbols)}.", status, STATUS_SUBJECTS[name]))
     return findings
 
 

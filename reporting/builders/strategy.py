@@ -27,7 +27,7 @@ from btpinball.indicators.loss_rank import LossRank
 from btpinball.indicators.quantile_loss import QuantileLoss
 from btpinball.reporting import palette
 from btpinball.reporting.builders import panels, plot_settings
-from btpinball.reporting.model import Band, Candles, Curve, Markers, Panel, Shading, Timeline
+from btpinball.reporting.model import Band, Candles, Curve, Markers, Shading, Subplot, TimeChart
 from btpinball.scoring.bands import RollingQuantiles
 from btpinball.scoring.loss import RollingLoss
 from btpinball.scoring.rank import RANK_GUIDES
@@ -55,7 +55,7 @@ class StrategyChart:
         self.times = convert_to_feed_times(self.days, strategy.data)
         self.colors: dict[int, Iterator[str]] = {}  # The unused colors, by the id of a panel.
         # The panel that shows each feed and each indicator, by `_get_key`.
-        self.hosts: dict[object, Panel] = {id(x): self._build_price_panel(x) for x in self.feeds}
+        self.hosts: dict[object, Subplot] = {id(x): self._build_price_panel(x) for x in self.feeds}
         self.panels_by_feed = {id(feed): [self.hosts[id(feed)]] for feed in self.feeds}
         indicators = list(filter(plot_settings.is_plotted, strategy.getindicators()))
         for indicator in indicators:
@@ -66,19 +66,19 @@ class StrategyChart:
         for rank in (indicator for indicator in indicators if isinstance(indicator, LossRank)):
             self._add_rank_context(rank)
 
-    def build_timeline(self, account_panels: list[Panel]) -> Timeline:
+    def build_timeline(self, account_panels: list[Subplot]) -> TimeChart:
         """Return each feed's panels and `account_panels`, which come first among many feeds."""
         plotted_feeds = [feed for feed in self.feeds if feed.plotinfo.plot]
         feed_panels = [panel for x in plotted_feeds for panel in self.panels_by_feed[id(x)]]
         if not feed_panels and not account_panels:
             raise DataError("there is nothing to draw: every feed has plot=False")
         if len(plotted_feeds) <= MAX_FULL_HEIGHT_FEEDS:
-            return Timeline(self.times, feed_panels + account_panels)
+            return TimeChart(self.times, feed_panels + account_panels)
         for panel in feed_panels:
             panel.height = min(panel.height, 1.2)
-        return Timeline(self.times, account_panels[::-1] + feed_panels)
+        return TimeChart(self.times, account_panels[::-1] + feed_panels)
 
-    def _build_price_panel(self, feed: Feed) -> Panel:
+    def _build_price_panel(self, feed: Feed) -> Subplot:
         days, has_other_feeds = self.feed_days[id(feed)], len(self.feeds) > 1
         name = get_symbol(feed) if has_other_feeds else get_feed_name(feed)
         name = "" if name == DEFAULT_SYMBOL else name
@@ -96,7 +96,7 @@ class StrategyChart:
                 line.values = bars["close"].ffill(limit_area="inside").to_numpy()
         return panel
 
-    def _add_fills(self, panel: Panel, orders: pd.DataFrame) -> None:
+    def _add_fills(self, panel: Subplot, orders: pd.DataFrame) -> None:
         """Add a layer for each bar's first buy, one for its second, and so on; then the sells."""
         for side, color, style, fills in (
             ("buy", palette.BLUE, "up", orders[orders["fill_size"] > 0]),
@@ -109,7 +109,7 @@ class StrategyChart:
                 values = panels.scatter_values(prices, indexes[is_selected], len(self.times))
                 panel.layers.append(Markers(side, values, color, style))
 
-    def _add_indicator(self, indicator: Indicator) -> Panel:
+    def _add_indicator(self, indicator: Indicator) -> Subplot:
         """Add `indicator` if it is new, and return the panel that shows it."""
         if (key := _get_key(indicator)) in self.hosts:
             return self.hosts[key]
@@ -135,15 +135,15 @@ class StrategyChart:
             panel.layers.append(Curve("input", values, next(self.colors[id(panel)])))
         return panel
 
-    def _add_panel(self, indicator: Indicator, label: str) -> Panel:
+    def _add_panel(self, indicator: Indicator, label: str) -> Subplot:
         if isinstance(indicator, QuantileLoss):
             panel = panels.build_loss_panel(indicator.p.relative)
         elif isinstance(indicator, LossRank):
             panel = panels.build_rank_panel()
         elif isinstance(indicator, Coverage):
-            panel = Panel("coverage", is_percent=True)
+            panel = Subplot("coverage", is_percent=True)
         else:
-            panel = Panel(label.partition(" (")[0])
+            panel = Subplot(label.partition(" (")[0])
         panel.guides = panel.guides or plot_settings.get_guides(indicator)
         siblings = self.panels_by_feed[id(get_feed(indicator))]
         panel.group, self.colors[id(panel)] = siblings[0].group, cycle(palette.SERIES_COLORS)
@@ -152,7 +152,7 @@ class StrategyChart:
         siblings.insert(0 if indicator.plotinfo.plotabove else len(siblings), panel)
         return panel
 
-    def _add_lines(self, panel: Panel, indicator: Indicator, label: str) -> None:
+    def _add_lines(self, panel: Subplot, indicator: Indicator, label: str) -> None:
         """Add the indicator's lines. The first is labelled `label`, and the others by name."""
         names, first_index, color = indicator.lines.getlinealiases(), 0, None
         arrays = [self._align(copy_values(x), get_feed(indicator)) for x in indicator.lines]
@@ -182,7 +182,7 @@ class StrategyChart:
             aligned_band = [self._align(values, get_feed(loss)) for values in band]
             loss_panel.layers.append(panels.build_rank_band(aligned_band))
 
-    def _add_contributions(self, panel: Panel, loss: QuantileLoss) -> None:
+    def _add_contributions(self, panel: Subplot, loss: QuantileLoss) -> None:
         """Add each bar's own loss, and its share of the window, to the tooltip."""
         feed = get_feed(loss)
         indexes = self.days.searchsorted(self.feed_days[id(feed)])

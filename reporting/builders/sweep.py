@@ -27,7 +27,7 @@ from btpinball.reporting.formatting import (
     format_times,
     format_value,
 )
-from btpinball.reporting.model import Finding, HeatMap, Report, Section
+from btpinball.reporting.model import Callout, HeatMap, Report, Section
 
 REQUIRED_COLUMNS = ("total_return", "trade_count", "costs", "unfilled_count", "insolvent", "error")
 MAX_HEAT_MAP_PARAMETERS = 4  # Their pairs give six heat maps.
@@ -54,13 +54,13 @@ def build_sweep_report(table: pd.DataFrame) -> Report:
         f"starting cash {format_number(attrs['cash'])}, costs paid {' to '.join(costs)}",
         f"fixed: {format_params(attrs['params'])}" if attrs["params"] else "",
     ]
-    findings = [*map(Finding, attrs["summary"].splitlines()), Finding(IN_SAMPLE_WARNING)]
+    findings = [*map(Callout, attrs["summary"].splitlines()), Callout(IN_SAMPLE_WARNING)]
     if count := int(table["insolvent"].sum()):
         text = f"{format_count(count, 'point')} became insolvent. Such points rank last."
-        findings.append(Finding(text, "bad", "Insolvent"))
+        findings.append(Callout(text, "bad", "Insolvent"))
     if count := int(table["unfilled_count"].gt(0).sum()):
         text = f"{format_count(count, 'point')} had unfilled orders. A backtest gives the reason."
-        findings.append(Finding(text, "caution", "Note"))
+        findings.append(Callout(text, "caution", "Note"))
     metric_formats = select_metric_formats(points, objective)
     formats: ColumnFormats = {name: get_parameter_format(name, table[name]) for name in parameters}
     formats |= metric_formats

@@ -12,7 +12,7 @@ from btpinball.reporting.formatting import (
     format_times,
     format_value,
 )
-from btpinball.reporting.model import Cell, Column, RowLinks, Status, Table
+from btpinball.reporting.model import Cell, RowLinks, Status, TextColumn, TextTable
 
 MAX_ROW_COUNT = 1_500
 
@@ -37,16 +37,16 @@ def build_table(
     *,
     brief_row_count: int = 20,
     max_row_count: int = MAX_ROW_COUNT,
-) -> Table:
+) -> TextTable:
     """Return those columns in `formats` that `frame` has, with at most `max_row_count` rows."""
     rows = frame.head(max_row_count)
     columns = [_build_column(rows[key], x) for key, x in formats.items() if key in frame]
-    return Table(columns, len(frame), caption, brief_row_count)
+    return TextTable(columns, len(frame), caption, brief_row_count)
 
 
 def link_rows(
-    table: Table, start_times: pd.Series, end_times: pd.Series, groups: pd.Series | None = None
-) -> Table:
+    table: TextTable, start_times: pd.Series, end_times: pd.Series, groups: pd.Series | None = None
+) -> TextTable:
     """Link each row of `table` to a range of the timeline, in the panels of its group."""
     names = None if groups is None else [str(group) for group in groups.head(MAX_ROW_COUNT)]
     starts, ends = (pd.Index(times.head(MAX_ROW_COUNT)) for times in (start_times, end_times))
@@ -65,7 +65,7 @@ def get_sign_status(number: float) -> Status:
     return "good" if number > 0 else "bad" if number < 0 else "neutral"
 
 
-def _build_column(values: pd.Series, column_format: ColumnFormat) -> Column:
+def _build_column(values: pd.Series, column_format: ColumnFormat) -> TextColumn:
     name, number_format, get_status, is_page_only = column_format
     if values.dtype.kind == "M":
         cells = [Cell(text) for text in format_times(pd.DatetimeIndex(values))]
@@ -80,4 +80,4 @@ def _build_column(values: pd.Series, column_format: ColumnFormat) -> Column:
     if get_status is not None:
         for cell, value in zip(cells, values, strict=True):
             cell.status = get_status(value) or "neutral"
-    return Column(name, cells, number_format is not None, is_page_only)
+    return TextColumn(name, cells, number_format is not None, is_page_only)

@@ -12,7 +12,7 @@ from btpinball.core.errors import Message, Parameter
 from btpinball.reporting import geometry, palette
 from btpinball.reporting.content import select_content
 from btpinball.reporting.formatting import format_numbers, format_shares, format_value
-from btpinball.reporting.model import DotPlot, Report, Table, Timeline
+from btpinball.reporting.model import DotPlot, Report, TextTable, TimeChart
 lazy from btpinball.reporting.page.timeline import EmbeddedTimeline
 
 SPARKLINE_SIZE = (120, 24)
@@ -28,7 +28,7 @@ def render_page(report: Report) -> str:
     content = select_content(report, "page")
     timeline, embedded = content.find_timeline(), None
     if timeline is not None:
-        tables = [block for block in content.list_blocks() if isinstance(block, Table)]
+        tables = [block for block in content.list_blocks() if isinstance(block, TextTable)]
         links = [link for table in tables for link in _locate_rows(timeline, table) if link]
         embedded = EmbeddedTimeline(timeline, [index for link in links for index in link[:2]])
     environment = jinja2.Environment(
@@ -55,7 +55,7 @@ def render_page(report: Report) -> str:
     )
 
 
-def _locate_rows(timeline: Timeline | None, table: Table) -> list[RowLink | None]:
+def _locate_rows(timeline: TimeChart | None, table: TextTable) -> list[RowLink | None]:
     """Return each row's bars, or None for a row that lies outside of `timeline`."""
     if (links := table.links) is None or timeline is None:
         return []
@@ -76,7 +76,7 @@ def _describe_category(plot: DotPlot, row: int) -> str:
     return "\n".join(lines)
 
 
-def _count_table_characters(table: Table) -> int:
+def _count_table_characters(table: TextTable) -> int:
     """Return the width of `table` with its long texts wrapped, which sets its printed font size."""
     character_count = 0
     for column in table.columns:

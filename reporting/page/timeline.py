@@ -26,9 +26,9 @@ from btpinball.reporting.model import (
     HoverValues,
     Layer,
     Markers,
-    Panel,
     Shading,
-    Timeline,
+    Subplot,
+    TimeChart,
 )
 from btpinball.reporting.page.bar_data import encode_bars
 from btpinball.reporting.ticks import MIN_RELATIVE_TICK_GAP
@@ -55,7 +55,7 @@ class EmbeddedTimeline:
     The page stores all of `linked_bars`, even if it must leave out other bars.
     """
 
-    def __init__(self, timeline: Timeline, linked_bars: Sequence[int]) -> None:
+    def __init__(self, timeline: TimeChart, linked_bars: Sequence[int]) -> None:
         bar_count = len(timeline.times)
         self.line_width = 1.3 if bar_count <= MAX_WIDE_LINE_BARS else 1
         start, end = geometry.compute_x_limits(bar_count)
@@ -89,7 +89,7 @@ class EmbeddedTimeline:
         self.scripts, self.containers = Markup(library + script), list(map(Markup, containers))
         self.stored_bar_count = data.bar_count
 
-    def _add_panel(self, panel: Panel, has_date_labels: bool) -> Description:
+    def _add_panel(self, panel: Subplot, has_date_labels: bool) -> Description:
         zoom = models.WheelZoomTool(dimensions="width", maintain_focus=False, zoom_on_axis=False)
         pan, (low, high) = models.PanTool(dimensions="width"), panel.limits or (0, 1)
         plot = figure(
@@ -125,7 +125,7 @@ class EmbeddedTimeline:
             "layers": [descriptions[id(layer)] for layer in panel.layers],
         }
 
-    def _add_layer(self, plot: figure, layer: Layer, panel: Panel) -> Description:
+    def _add_layer(self, plot: figure, layer: Layer, panel: Subplot) -> Description:
         arrays, first_index = get_arrays(layer), len(self.arrays)
         self.arrays += arrays.values()
         description: Description = {
@@ -204,7 +204,7 @@ class EmbeddedTimeline:
         return {**renderers, "spacing": spacing, "isConnected": candles.is_connected}
 
 
-def _configure_axes(plot: figure, panel: Panel, has_date_labels: bool) -> None:
+def _configure_axes(plot: figure, panel: Subplot, has_date_labels: bool) -> None:
     plot.grid.grid_line_color = palette.GRID_COLOR
     for axis in plot.axis:
         axis.update(axis_line_color=None, minor_tick_line_color=None, major_tick_line_color=None)
@@ -228,7 +228,7 @@ def _call_script(function_name: str, **arguments: object) -> models.CustomJS:
     return models.CustomJS(args=arguments, code=code, module=False)
 
 
-def _rank_arrays(timeline: Timeline) -> list[FloatArray]:
+def _rank_arrays(timeline: TimeChart) -> list[FloatArray]:
     """Return the arrays whose extremes a page keeps, those of each panel's first layer first."""
     layers = [item for panel in timeline.panels for item in enumerate(panel.layers)]
     return [

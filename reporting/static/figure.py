@@ -19,13 +19,13 @@ from btpinball.reporting.formatting import truncate_text
 from btpinball.reporting.geometry import compute_dot_plot_height, has_date_labels
 from btpinball.reporting.model import (
     Block,
+    Callout,
     Cell,
     DotPlot,
-    Finding,
     HeatMap,
     Report,
-    Table,
-    Timeline,
+    TextTable,
+    TimeChart,
 )
 from btpinball.reporting.palette import (
     BLACK,
@@ -111,11 +111,11 @@ class FigureLayout:
             adjacent_graphics = []
             for block in group:
                 match block:
-                    case Finding():
+                    case Callout():
                         self._add_finding(block)
-                    case Table():
+                    case TextTable():
                         self._add_table(block)
-                    case Timeline():
+                    case TimeChart():
                         self._add_timeline(block)
                     case _:
                         adjacent_graphics.append(block)
@@ -146,14 +146,14 @@ class FigureLayout:
         line = Line2D(x, y, color=color, linewidth=width, solid_capstyle="butt")
         self.figure.add_artist(line).set_transform(self.transform)
 
-    def _add_finding(self, finding: Finding) -> None:
+    def _add_finding(self, finding: Callout) -> None:
         top, text = self.y, ": ".join(filter(None, [finding.subject, str(finding.text)]))
         self.add_paragraph(text, x=MARGIN + 0.12)
         color = RANGE_COLOR if finding.status == "neutral" else STATUS_COLORS[finding.status]
         self._add_line([MARGIN + 0.02] * 2, [top, self.y], color, 2.5)
         self.y += 0.05
 
-    def _add_table(self, table: Table) -> None:
+    def _add_table(self, table: TextTable) -> None:
         rows = [tuple(Cell(column.name) for column in table.columns), *table.rows]
         lengths = np.array([[len(cell.text) for cell in row] for row in rows]).max(axis=0)
         widths = (np.minimum(lengths, MAX_CELL_LENGTH) + 3) * CHARACTER_WIDTH
@@ -177,7 +177,7 @@ class FigureLayout:
         self.add_paragraph(table.caption, color=DARK_GRAY, size=FONT_SIZE - 1)
         self.y += 0.06
 
-    def _add_timeline(self, timeline: Timeline) -> None:
+    def _add_timeline(self, timeline: TimeChart) -> None:
         first = self.figure.add_axes((0, 0, 1, 1))
         others = (self.figure.add_axes((0, 0, 1, 1), sharex=first) for _ in timeline.panels[1:])
         all_axes = [first, *others]

@@ -14,7 +14,16 @@ from btpinball.core.arrays import FloatArray
 from btpinball.reporting import geometry, palette
 from btpinball.reporting.downsampling import find_extreme_bars, select_bars, split_into_buckets
 from btpinball.reporting.formatting import truncate_text
-from btpinball.reporting.model import Band, Candles, Curve, Layer, Markers, Panel, Shading, Timeline
+from btpinball.reporting.model import (
+    Band,
+    Candles,
+    Curve,
+    Layer,
+    Markers,
+    Shading,
+    Subplot,
+    TimeChart,
+)
 from btpinball.reporting.static.bar_axis import configure_bar_axis, find_visible_range
 from btpinball.reporting.static.labels import GUIDE_STYLE, add_legend, format_number_axis
 
@@ -23,7 +32,7 @@ LEGEND_LINE_LENGTH = 150
 MARKER_SYMBOLS = {"up": "^", "down": "v"}
 
 
-def draw_timeline(all_axes: list[Axes], timeline: Timeline) -> None:
+def draw_timeline(all_axes: list[Axes], timeline: TimeChart) -> None:
     """Draw each panel on its axes, which share their x axis."""
     bar_count = len(timeline.times)
     configure_bar_axis(all_axes, timeline.times)
@@ -45,7 +54,7 @@ def draw_timeline(all_axes: list[Axes], timeline: Timeline) -> None:
 
 
 def _draw_visible_bars(
-    panel: Panel, bar_count: int, artists: list[Artist], axes: Axes
+    panel: Subplot, bar_count: int, artists: list[Artist], axes: Axes
 ) -> dict[int, Artist]:
     """Replace `artists` with those of the bars in view, and return each layer's legend handle."""
     while artists:

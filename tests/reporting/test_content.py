@@ -14,7 +14,7 @@ from btpinball.core.errors import OrderWarning
 from btpinball.reporting.content import select_content
 from btpinball.reporting.dispatch import build_report
 from btpinball.reporting.formatting import format_shares, format_value
-from btpinball.reporting.model import DotPlot, Finding, Table, Timeline
+from btpinball.reporting.model import Callout, DotPlot, TextTable, TimeChart
 from btpinball.reporting.page.document import render_page
 from btpinball.reporting.static.figure import draw_figure
 from btpinball.reporting.terminal import print_report
@@ -71,8 +71,8 @@ def test_terminal_has_every_finding_and_status_of_the_page(get_result, kind, rea
     report = build_report(get_result(kind))
     terminal, content = read_terminal(report), select_content(report, "page")
     blocks = content.findings[: len(report.findings)] + content.list_blocks()  # without warnings
-    texts = {block.text for block in blocks if isinstance(block, Finding)}
-    for table in (block for block in blocks if isinstance(block, Table)):
+    texts = {block.text for block in blocks if isinstance(block, Callout)}
+    for table in (block for block in blocks if isinstance(block, TextTable)):
         cells = [x for column in table.columns if not column.is_numeric for x in column.cells]
         texts |= {cell.text for cell in cells if cell.status != "neutral"}
     assert texts
@@ -122,7 +122,7 @@ def test_sweep_marks_failed_and_insolvent_points():
 
     table = btpinball.run_sweep(Fragile, generate_bars(30), {"status": [0, 1, 2]}, n_jobs=1)
     table.loc[1, "insolvent"] = True
-    rows = [[cell.text for cell in row[:2]] for row in list_blocks(table, Table)[0].rows]
+    rows = [[cell.text for cell in row[:2]] for row in list_blocks(table, TextTable)[0].rows]
     assert rows == [["2", ""], ["1", "insolvent"], ["0", "failed"]]
     findings = select_content(build_report(table), "page").findings
     texts = " ".join(finding.text for finding in findings)
@@ -155,13 +155,13 @@ def test_a_users_own_run_has_metrics_and_buy_and_hold():
     strategy = run_strategy(
         btpinball.MissSide, generate_bars(200), history=20, prepare=add_observer
     )
-    columns = get_columns(list_blocks(strategy, Table)[0])
+    columns = get_columns(list_blocks(strategy, TextTable)[0])
     assert [cell.text for cell in columns["run"]] == ["MissSide", "buy and hold"]
     assert columns["final value"][0].number == pytest.approx(strategy.broker.getvalue())
 
 
 def test_screen_marks_stale_and_unreadable_symbols(get_result):
-    [table] = list_blocks(get_result("screen"), Table, "terminal")
+    [table] = list_blocks(get_result("screen"), TextTable, "terminal")
     columns = get_columns(table)
     assert [cell.text for cell in columns["symbol"][3:]] == ["old", "new", "broken"]
     statuses = [(cell.text, cell.status) for cell in columns["status"][3:]]
@@ -171,14 +171,14 @@ def test_screen_marks_stale_and_unreadable_symbols(get_result):
 def test_chart_lists_the_largest_losses_of_the_whole_history(get_result):
     bars = get_result("chart").bars
     expected = ((bars.close - bars.open).abs() / 2).nlargest(10)
-    columns = get_columns(list_blocks(get_result("chart"), Table)[-1])
+    columns = get_columns(list_blocks(get_result("chart"), TextTable)[-1])
     assert [cell.number for cell in columns["loss"][:10]] == pytest.approx(expected.tolist())
     assert columns["bar"][0].text == f"{expected.index[0]:%Y-%m-%d}"
 
 
 def test_outcomes_mark_the_current_range(get_result):
     outcomes = get_result("chart").outcomes
-    columns = get_columns(list_blocks(get_result("chart"), Table)[0])
+    columns = get_columns(list_blocks(get_result("chart"), TextTable)[0])
     for name, flags in [("loss rank", "is_current"), ("ATR rank", "atr_is_current")]:
         assert ["now" in cell.text for cell in columns[name]] == outcomes[flags].tolist()
 
@@ -191,13 +191,13 @@ def test_every_horizon_is_shown_in_order():
     result = btpinball.evaluate_forecasts(table.assign(q05=-1.645, q95=1.645), by="horizon")
     expected = [str(horizon) for horizon in range(1, 29)]
     assert [plot.categories for plot in list_blocks(result, DotPlot)[1:]] == [expected] * 2
-    columns = get_columns(list_blocks(result, Table, "terminal")[1])
+    columns = get_columns(list_blocks(result, TextTable, "terminal")[1])
     assert [cell.text for cell in columns["horizon"]] == expected
     assert [cell.status for cell in columns["verdict"]] == ["good"] * 9 + ["bad"] * 19
 
 
 def test_too_wide_and_too_narrow_have_different_statuses(get_result):
-    verdicts = get_columns(list_blocks(get_result("score"), Table)[1])["verdict"]
+    verdicts = get_columns(list_blocks(get_result("score"), TextTable)[1])["verdict"]
     assert [cell.status for cell in verdicts] == ["good", "good", "bad", "caution"]
 
 
@@ -206,7 +206,7 @@ def test_levels_and_zones_are_exact():
     actual[:120:10] = [-3] * 6 + [-2] * 6
     table = pd.DataFrame({"y": actual, "a": -1.0, "b": -2.5, "low": -9.0, "high": 9.0})
     forecasts = {"a": {0.01: "a"}, "b": {0.01: "b"}, "c": {0.0025: "low", 0.9975: "high"}}
-    tables = list_blocks(btpinball.evaluate_forecasts(table, forecasts=forecasts), Table)
+    tables = list_blocks(btpinball.evaluate_forecasts(table, forecasts=forecasts), TextTable)
     columns = {name: cells for table in tables for name, cells in get_columns(table).items()}
     assert [cell.text for cell in columns["promised"]] == ["99.5%"]
     assert [(x.text, x.status) for x in columns["zone"]] == [("red", "bad"), ("yellow", "caution")]
@@ -215,11 +215,11 @@ def test_levels_and_zones_are_exact():
 def test_a_page_describes_each_of_many_forecasts():
     table = pd.DataFrame({"y": np.random.default_rng(0).normal(size=300)})
     table = table.assign(**{f"q{percent}": percent / 25 - 2 for percent in range(10, 100, 10)})
-    assert len(list_blocks(btpinball.evaluate_forecasts(table), Finding)) == 9
+    assert len(list_blocks(btpinball.evaluate_forecasts(table), Callout)) == 9
 
 
 def test_terminal_builds_no_chart(get_result, kind):
-    assert list_blocks(get_result(kind), Timeline | DotPlot, "terminal") == []
+    assert list_blocks(get_result(kind), TimeChart | DotPlot, "terminal") == []
 
 
 def test_terminal_replaces_control_characters(read_terminal):
