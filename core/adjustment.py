@@ -109,8 +109,7 @@ def compute_gaps(close: FloatArray, opens: FloatArray) -> FloatArray:
     """Return the logarithm of the last positive close over each open, or NaN if there is none."""
     close = np.where((close > 0) & (close < np.inf), close, np.nan)
     opens = np.where((opens > 0) & (opens < np.inf), opens, close)
-    gaps: FloatArray = np.log(shift_values(pd.Series(close).ffill().to_numpy(np.float64)) / opens)
-    return gaps
+    return np.log(shift_values(_get_floats(pd.Series(close).ffill())) / opens)
 
 
 def is_adjusted_name(name: object) -> bool:
