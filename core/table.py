@@ -40,7 +40,6 @@ class Column:
     lines : the line number of each row, if the source has lines.
     name : the header made unique, or "column N" if it is empty.
     epoch : day zero of a spreadsheet's serial dates.
-    is_unterminated : whether the file ends with a digit of this column, and not a line break.
     """
 
     header: str
@@ -49,7 +48,6 @@ class Column:
     name: str = ""
     is_index: bool = False
     epoch: np.datetime64 = SERIAL_EPOCH
-    is_unterminated: bool = False
 
     @cached_property
     def values(self) -> CellArray:

@@ -20,8 +20,6 @@ from btpinball.data.values import DECIMAL_HINT, ParsedTable
 
 # In a file with no header, a larger share of bars outside their range shows another column order.
 MAX_OUT_OF_RANGE_SHARE = 0.2
-# A file's last cell is compared with at most this many cells above it.
-MAX_COMPARED_CELLS = 20
 
 
 def build_bars(
@@ -30,7 +28,6 @@ def build_bars(
     """Return the bars in `rows`, and append to `notes` what was dropped or is doubtful."""
     roles = parsed.roles
     _check_cells(parsed, rows, notes)
-    _check_last_cell(parsed, rows, notes)
     if parsed.is_file:
         rows = _drop_zero_rows(parsed, rows, notes)
         if np.isnan(parsed.numbers["close"].values)[rows].all():
@@ -107,19 +104,6 @@ def _check_cells(parsed: ParsedTable, rows: Integers, notes: list[str]) -> None:
                 t"{cell}, which is not a valid {'number' if is_actual else name}: correct it, or "
                 t"pass {parameter}"
             )
-
-
-def _check_last_cell(parsed: ParsedTable, rows: Integers, notes: list[str]) -> None:
-    """Note a last cell that may have lost digits: an integer below half of every cell above it."""
-    for name, numbers in parsed.numbers.items():
-        column = parsed.columns[name]
-        if column.is_unterminated and len(rows) > 1 and rows[-1] == len(numbers.values) - 1:
-            last, previous = numbers.values[-1], numbers.values[rows[-MAX_COMPARED_CELLS - 1 : -1]]
-            if last.is_integer() and 0 < last < np.fmin.reduce(previous) / 2:
-                notes.append(
-                    f"{column.describe_cell(rows[-1])}, far below the rows above and with no line "
-                    "break after it, so the file may be cut off"
-                )
 
 
 def describe_invalid_cells(column: Column, invalid_rows: Integers, mark: str) -> str:

@@ -107,7 +107,6 @@ def split_text(text: bytes, options: Options) -> Table:
         columns = split_irregular_rows(text, separator, first_line, min_width, width)
     for column, name in zip(columns, layout.names, strict=False):
         column.header = name
-    columns[-1].is_unterminated = text[-1:].isdigit()
     # Where commas separate unquoted numbers, the decimal mark cannot be a comma.
     is_plain = separator == "," and not QUOTED_NUMBER.search("".join(lines))
     return Table(

@@ -294,17 +294,3 @@ def test_bars_are_writable(write_file):
     frame = read_prices(write_file(CLEAN))
     frame.iloc[0, 0] = 1
     assert frame.iloc[0, 0] == 1
-
-
-@pytest.mark.parametrize("digit_count", [1, 2, 3])
-def test_a_file_cut_off_in_its_last_cell_warns(write_file, digit_count):
-    text = create_long_text("1204.5", "1204"[:digit_count])
-    with pytest.warns(DataWarning, match="line 151 .* under 'close', .* may be cut off"):
-        read_prices(write_file(text.rstrip()))
-    assert read_prices(write_file(text))["close"].iloc[-1] == int("1204"[:digit_count])
-
-
-@pytest.mark.parametrize("last_cell", ["999", "12.5"])
-def test_a_whole_file_needs_no_final_line_break(write_file, last_cell):
-    bars = read_prices(write_file(create_long_text("1204.5", last_cell).rstrip()))
-    assert bars["close"].iloc[-1] == float(last_cell)
