@@ -63,7 +63,11 @@ class Grid:
     """
 
     def __init__(
-        self, strategy: type[bt.Strategy], grid: GridValues, params: Params | None
+        self,
+        strategy: type[bt.Strategy],
+        grid: GridValues,
+        params: Params | None,
+        reserved_columns: Iterable[str] = (),
     ) -> None:
         self.fixed_params = check_params(strategy, params)
         self._values: list[list[object]] = []
@@ -89,7 +93,7 @@ class Grid:
                 t"{Parameter('grid')} has {self.point_count:,} points, "
                 t"and the limit is {MAX_POINT_COUNT:,}"
             )
-        self.columns = [f"param_{x}" if x in RESERVED_COLUMNS else x for x in self.names]
+        self.columns = _name_columns(self.names, {*RESERVED_COLUMNS, *reserved_columns})
         defaults = get_strategy_defaults(strategy)
         self._defaults = {name: defaults[name] for name in self.names if name in defaults}
 
@@ -119,6 +123,17 @@ class Grid:
                 values, dtype=object if len({*map(type, values)}) > 1 else None
             )
         return pd.DataFrame(table)
+
+
+def _name_columns(names: list[str], reserved_columns: set[str]) -> list[str]:
+    """Return each parameter's column, prefixed with "param_" until it is distinct."""
+    columns = []
+    for name in names:
+        column = name
+        while column in reserved_columns or (column != name and column in names):
+            column = f"param_{column}"
+        columns.append(column)
+    return columns
 
 
 def _convert_scalar(value: object) -> object:

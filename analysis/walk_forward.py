@@ -21,7 +21,7 @@ from btpinball.analysis.grid import (
     rank_points,
 )
 from btpinball.analysis.metrics import Account
-from btpinball.analysis.parameters import FOLD_COLUMNS, RESERVED_COLUMNS, Grid, GridValues, Params
+from btpinball.analysis.parameters import FOLD_COLUMNS, Grid, GridValues, Params
 from btpinball.analysis.results import WalkForwardResult
 from btpinball.analysis.significance import IN_SAMPLE_LABEL, OUT_OF_SAMPLE_LABEL
 from btpinball.analysis.simulation import Progress, Setup, Simulator
@@ -120,8 +120,8 @@ def run_walk_forward(
     1    2009-08-25   0.5
     2    2011-08-18   0.5
     """
-    points, objective_column = Grid(strategy, grid, params), check_objective(objective)
-    points.columns = _name_parameter_columns(points.names, objective_column)
+    objective_column = check_objective(objective)
+    points = Grid(strategy, grid, params, reserved_columns=["fold", f"train_{objective_column}"])
     simulator = Simulator(cash, commission, slippage, setup)
     train_bars = check_count("train_bars", train_bars)
     test_bars = check_count("test_bars", test_bars)
@@ -161,17 +161,6 @@ def run_walk_forward(
         in_sample_params=points.get_point(hindsight.point_index),
         traceback=runner.get_first_traceback(),
     )
-
-
-def _name_parameter_columns(names: list[str], objective_column: str) -> list[str]:
-    """Return each parameter's column in `folds`, prefixed with "param_" until it is distinct."""
-    used_names, columns = {*RESERVED_COLUMNS, "fold", f"train_{objective_column}"}, []
-    for name in names:
-        column = name
-        while column in used_names or (column != name and column in names):
-            column = f"param_{column}"
-        columns.append(column)
-    return columns
 
 
 def _plan_windows(

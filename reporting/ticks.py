@@ -34,11 +34,15 @@ def iterate_tick_levels(times: pd.Index) -> Iterator[tuple[NDArray[np.intp], Pre
     if not isinstance(times, pd.DatetimeIndex):
         return
     local_times, finest_precision = convert_to_wall_clock(times), get_precision(times)
+    dates = local_times.astype("datetime64[D]")
+    day_starts = np.flatnonzero(np.append(True, dates[1:] != dates[:-1])[: len(dates)])
     for unit, multiples, precision in _CALENDAR_UNITS:
-        periods = local_times.astype(f"datetime64[{unit}]").view(np.int64)
+        # Converting to months is slow, and only a day's first bar can start one.
+        indexes = day_starts if unit in "YMD" else np.arange(len(times))
+        periods = local_times[indexes].astype(f"datetime64[{unit}]").view(np.int64)
         periods = periods + _EPOCH_OFFSETS.get(unit, 0)
         for multiple in multiples:
-            yield np.flatnonzero(np.diff(periods // multiple)) + 1, precision
+            yield indexes[np.flatnonzero(np.diff(periods // multiple)) + 1], precision
         if precision == finest_precision:
             return
 

@@ -220,6 +220,14 @@ def test_grid_takes_scalars_none_and_names_of_metrics():
     assert table["exposure"].between(0, 1).all()
 
 
+def test_prefixed_column_does_not_replace_another_parameter():
+    class Exposed(Crossover):
+        params = (("exposure", 1), ("param_exposure", 1))
+
+    table = run_sweep(Exposed, BARS, {"exposure": 2, "param_exposure": 3}, n_jobs=1)
+    assert table[["param_param_exposure", "param_exposure"]].to_numpy().tolist() == [[2, 3]]
+
+
 def test_list_of_points_with_fixed_parameters_and_a_function_objective():
     table = run_sweep(
         Crossover,
