@@ -1,6 +1,7 @@
 """Many symbols, ranked by how unusual their latest loss is."""
 
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, fields, replace
 from math import nan
 from typing import Unpack, cast
@@ -130,16 +131,22 @@ def screen_symbols(
     check_read_options(screen_symbols, options)
     if end is not None:
         parse_bounds("end", end, None)  # An invalid date is refused before any file is read.
+
+    def score_symbol(item: tuple[str, SymbolBars | DataError]) -> tuple[str, _Row, Times]:
+        symbol, loaded = item
+        if isinstance(loaded, DataError):
+            row = _Row(status="unreadable", message=format_message(loaded.message))
+            return symbol, row, np.empty(0, "datetime64[us]")
+        loaded = loaded if end is None else _truncate_bars(loaded, end)
+        return symbol, *_score_bars(loaded, length, quantile, history)
+
     rows, recent_times = {}, {}
     inputs = iterate_prices(prices, adjust=adjust, price_columns=price_columns, **options)
-    for symbol, loaded in inputs:
-        if isinstance(loaded, DataError):
-            rows[symbol] = _Row(status="unreadable", message=format_message(loaded.message))
-        else:
-            loaded = loaded if end is None else _truncate_bars(loaded, end)
-            rows[symbol], recent_times[symbol] = _score_bars(loaded, length, quantile, history)
-        if progress is not None:
-            progress(len(rows))
+    with ThreadPoolExecutor(1) as executor:  # It scores a symbol while this thread reads the next.
+        for symbol, row, times in executor.map(score_symbol, inputs, buffersize=2):
+            rows[symbol], recent_times[symbol] = row, times
+            if progress is not None:
+                progress(len(rows))
     _mark_stale_rows(rows, recent_times)
     columns = {x.name: [getattr(row, x.name) for row in rows.values()] for x in fields(_Row)}
     table = pd.DataFrame(columns, pd.Index(rows, name="symbol"))

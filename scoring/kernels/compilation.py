@@ -55,8 +55,8 @@ class _KernelCache(FunctionCache):
 
 
 def compile_kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Compile `function` on its first call, and cache the machine code on disk."""
-    kernel = numba.njit(**_OPTIONS)(function)
+    """Compile `function` on its first call, and cache the code on disk. It releases the GIL."""
+    kernel = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba raises it if no cache directory is writable.
         kernel._cache = _KernelCache(function)
     return cast("Callable[P, R]", kernel)
