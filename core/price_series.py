@@ -34,6 +34,7 @@ class PriceSeries(NamedTuple):
     low: FloatArray
     seconds: FloatArray
     factors: FloatArray | None
+    labels: pd.Index  # The times, or else the row numbers.
 
 
 def extract_price_series(prices: object, *, adjust: bool = True) -> PriceSeries:
@@ -55,7 +56,9 @@ def extract_price_series(prices: object, *, adjust: bool = True) -> PriceSeries:
     if isinstance(labels.times, pd.DatetimeIndex):
         times = convert_to_wall_clock(labels.times, "s")
         seconds = np.where(np.isnat(times), np.nan, times.view(np.int64))
-    return PriceSeries(close, high, low, seconds, adjustment.factors if adjustment else None)
+    factors = adjustment.factors if adjustment else None
+    row_labels = pd.RangeIndex(len(close)) if labels.times is None else labels.times
+    return PriceSeries(close, high, low, seconds, factors, row_labels)
 
 
 def _find_prices(frame: pd.DataFrame, labels: RowLabels) -> tuple[pd.DataFrame, dict[str, object]]:

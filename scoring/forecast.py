@@ -13,7 +13,9 @@ from btpinball.core.arrays import (
     create_frame_like,
     restore_type,
 )
+from btpinball.core.errors import DataWarning, Parameter, issue_warning
 from btpinball.core.price_series import extract_price_series
+from btpinball.core.split_gaps import describe_gaps, find_gaps
 from btpinball.core.validation import check_flag
 from btpinball.scoring.forecaster import Forecaster, check_quantiles
 
@@ -159,6 +161,9 @@ def _run_forecaster(forecaster: Forecaster, prices: object, ahead: bool) -> list
     if factors is not None:
         bars = [values * factors for values in bars]
     lines = forecaster.whole(series.seconds, *bars)
+    if forecaster.returns is None and (gaps := find_gaps(bars[-1], bars[-1])):
+        hint = t". If the values are not prices, pass {Parameter('returns', False)}"
+        issue_warning(DataWarning(describe_gaps(series.labels, gaps), hint))
     quantile_count = len(forecaster.quantiles)
     forecasts = lines[quantile_count:] if ahead else lines[:quantile_count]
     return forecasts if factors is None else [values / factors for values in forecasts]

@@ -1,5 +1,6 @@
 """The built-in forecast of each series of a table."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from btpinball.analysis.evaluation.columns import BUILT_IN
 from btpinball.analysis.evaluation.outcomes import Outcomes
-from btpinball.core.errors import DataError, Parameter, ParameterError
+from btpinball.core.errors import DataError, DataWarning, Parameter, ParameterError
 from btpinball.scoring.evaluation.table import Forecast, ForecastsByQuantile
 lazy from btpinball.scoring.forecast import forecast_quantiles, forecast_shortfall
 lazy from btpinball.scoring.forecaster import WARMUP_BARS
@@ -27,11 +28,14 @@ def compute_built_in(
     for rows in panel.iterate_sequences():
         times = panel.times[panel.time_codes[rows]]
         bars = pd.DataFrame({name: x[rows] for name, x in columns.items()}, times, copy=False)
-        options: dict[str, Any] = {"horizon": int(panel.distances[rows].max()), "returns": returns}
-        if is_shortfall:
-            ahead[:, rows] = [forecast_shortfall(bars, q, ahead=True, **options) for q in quantiles]
-        else:
-            ahead[:, rows] = forecast_quantiles(bars, quantiles, ahead=True, **options).to_numpy().T
+        horizon = int(panel.distances[rows].max())
+        options: dict[str, Any] = {"horizon": horizon, "returns": returns, "ahead": True}
+        # Loading the table has already warned of any gap that looks like a split.
+        with warnings.catch_warnings(action="ignore", category=DataWarning):
+            if is_shortfall:
+                ahead[:, rows] = [forecast_shortfall(bars, q, **options) for q in quantiles]
+            else:
+                ahead[:, rows] = forecast_quantiles(bars, quantiles, **options).to_numpy().T
 
     aligned = [panel.get_earlier_values(values, panel.distances) for values in ahead]
     if np.isnan(aligned[0]).all():

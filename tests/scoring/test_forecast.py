@@ -1,6 +1,7 @@
 """`forecast_quantiles` and `forecast_shortfall`: their calibration, and the inputs they take."""
 
 import math
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 
-from btpinball import forecast_quantiles, forecast_shortfall, load_sample
+from btpinball import DataWarning, forecast_quantiles, forecast_shortfall, load_sample
 from btpinball.core.errors import DataError, ParameterError
 from btpinball.core.frames import MultipleSeriesError, TimeOrderError
 from btpinball.scoring.forecaster import Forecaster
@@ -140,6 +141,7 @@ def test_returns_that_start_with_many_gains_are_accepted():
     assert (returns < forecast)[100:].mean() == pytest.approx(0.05, abs=0.01)
 
 
+@pytest.mark.filterwarnings("ignore:a price gap")
 def test_a_random_walk_from_zero_is_not_taken_for_returns():
     for walk in np.random.default_rng(0).normal(size=(200, 300)).cumsum(axis=1):
         assert np.isfinite(forecast_quantiles(walk, 0.05).iloc[-1, 0])
@@ -162,6 +164,7 @@ def test_ahead_is_the_forecast_horizon_rows_earlier(forecast, horizon):
 
 @given(st.integers(0, 79), st.floats(), st.sampled_from([1, 5]))
 @pytest.mark.slow
+@pytest.mark.filterwarnings("ignore:a price gap")
 def test_a_bar_changes_no_forecast_made_before_it(index, price, horizon):
     changed = INTRADAY[:80].copy()
     changed.iloc[index] = price
@@ -295,3 +298,14 @@ def test_a_shortfall_outside_its_range_is_refused(quantile):
 def test_a_path_is_refused_with_the_function_that_reads_it():
     with pytest.raises(TypeError, match=r"read_prices\('ibm.csv'\)"):
         forecast_quantiles("ibm.csv", 0.05)
+
+
+@pytest.mark.parametrize(
+    "forecast", [partial(forecast_quantiles, quantiles=0.05), forecast_shortfall]
+)
+def test_a_split_that_no_column_states_gets_a_warning(forecast):
+    close = load_sample("ibm").close
+    traded = close.where(close.index >= "2005-06-01", 4 * close)
+    with pytest.warns(DataWarning, match="4-for-1 on 2005-06-01"):
+        forecast(traded)
+    assert forecast(traded, returns=False).notna().any(axis=None)
