@@ -316,7 +316,7 @@ def _compute_outcomes(
     close = bars["close"].to_numpy(float)
     is_valid = (close > 0) & (close < np.inf)
     rows = slice(None) if is_valid.all() else is_valid
-    close, ranks = close[rows], {"": loss_ranks.to_numpy(float)[rows]}
+    close, ranks = close[rows], {"": np.asarray(loss_ranks, np.float64)[rows]}
     if "high" in bars and "low" in bars:
         high, low = (bars[name].to_numpy(float)[rows] for name in ("high", "low"))
         if ((high > 0) & (low > 0)).any():

@@ -117,8 +117,8 @@ def list_unfilled_orders(strategy: Strategy) -> list[tuple[float, str]]:
     broker, has_several = strategy.broker, len(list_symbol_feeds(strategy)) > 1
     refused = [order for order in list_orders(strategy) if order.status in REJECTION_REASONS]
     events = [(x.created.dt, x.data, REJECTION_REASONS[x.status]) for x in refused]
-    events += [(*x, ZERO_SIZE_REASON) for x in getattr(broker, "zero_size_orders", ())]
-    events += [(*x, REDUCED_REASON) for x in getattr(broker, "reduced_orders", ())]
+    events += [(day, x, ZERO_SIZE_REASON) for day, x in getattr(broker, "zero_size_orders", ())]
+    events += [(day, x, REDUCED_REASON) for day, x in getattr(broker, "reduced_orders", ())]
     return sorted(
         (day, f"{get_symbol(feed)}: {reason}" if has_several else reason)
         for day, feed, reason in events

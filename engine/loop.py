@@ -55,7 +55,6 @@ def is_supported(cerebro: Any, strategies: list[Strategy]) -> bool:
         and len(set(map(id, cerebro.datas))) == len(cerebro.datas)
         and all(
             _inherits_methods(feed, "advance advance_peek _tick_fill", bt.DataBase, PriceFeed)
-            and feed.getlinealiases()[0] == "close"
             for feed in cerebro.datas
         )
     )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import cache
 from math import inf
 
 import numpy as np
@@ -21,22 +21,29 @@ def get_step_days(feed: Feed) -> FloatArray:
     return copy_values(feed.datetime)
 
 
-def _read_tick(line_name: str, feed: Feed) -> float | None:
-    """backtrader leaves the ticks empty before the first bar, and on the last."""
-    line = getattr(feed.lines, line_name)
-    return line.array[line._idx] if 0 < line.lencount < len(line.array) - line.extension else None
+def _create_tick_property(name: str, line_index: int) -> property:
+    def read_tick(feed: Feed) -> float | None:
+        line = feed.lines.lines[line_index]
+        if 0 < line.lencount < len(line.array) - line.extension:
+            return line.array[line._idx]  # type: ignore[no-any-return]
+        if not line.lencount and name not in vars(feed):
+            raise AttributeError(name)
+        return None  # backtrader leaves the last bar's ticks empty.
+
+    return property(read_tick)
 
 
 @cache
 def _create_tick_class(line_names: tuple[str, ...]) -> type:
-    ticks = {f"tick_{x}": property(partial(_read_tick, x)) for x in line_names if x != "datetime"}
-    return type("Ticks", (), ticks | {"tick_last": ticks["tick_close"]})
+    indexes = {f"tick_{x}": index for index, x in enumerate(line_names) if x != "datetime"}
+    indexes["tick_last"] = 0
+    return type("Ticks", (), {x: _create_tick_property(x, index) for x, index in indexes.items()})
 
 
 @contextmanager
 def read_ticks_on_demand(feeds: list[Feed]) -> Iterator[None]:
     """Make attributes such as `tick_open` read the lines, so that no bar has to set them."""
-    own_classes = [(feed, type(feed)) for feed in feeds]
+    own_classes: list[tuple[Feed, type]] = [(feed, type(feed)) for feed in feeds]
     for feed, own_class in own_classes:
         tick_class = _create_tick_class(feed.getlinealiases())
         feed.__class__ = derive_class(own_class, own_class, tick_class)
@@ -45,9 +52,10 @@ def read_ticks_on_demand(feeds: list[Feed]) -> Iterator[None]:
     finally:
         for feed, own_class in own_classes:
             feed.__class__ = own_class
-            feed._tick_nullify()
             if 0 < len(feed) < feed.buflen():  # The strategy stopped the run.
-                feed._tick_fill()
+                feed._tick_fill(force=True)
+            elif len(feed):
+                feed._tick_nullify()
 
 
 def iterate_days(feeds: list[Feed], groups: list[list[Line]]) -> Iterator[float]:

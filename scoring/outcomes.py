@@ -23,7 +23,8 @@ def compute_relative_atr(
 ) -> FloatArray:
     """Return Wilder's average true range over the close. The closes stand in for a missing end."""
     output = np.empty(len(close))
-    kernels.fill_relative_atr(output, *map(prepare_input, (high, low, close)), length)
+    high, low, close = map(prepare_input, (high, low, close))
+    kernels.fill_relative_atr(output, high, low, close, length)
     return output
 
 

@@ -205,7 +205,7 @@ class Study(bt.Indicator, metaclass=StudyType):
         _label_last_values(self)
 
 
-class _StudyLines(Study.lines):
+class _StudyLines(Study.lines):  # type: ignore[name-defined]
     def __init__(self) -> None:
         self.lines = [GuardedLine() for _ in range(len(self._getlines()) + self._getlinesextra())]
 

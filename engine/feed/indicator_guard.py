@@ -32,7 +32,8 @@ class IndicatorGuard:
         """Make each line read NaN before its first bar."""
         for line in (x for indicator in iterate_indicators(strategy) for x in indicator.lines):
             if not isinstance(line, GuardedLine | _Guard):
-                self._line_classes.append((line, own_class := type(line)))
+                own_class: type = type(line)
+                self._line_classes.append((line, own_class))
                 line.__class__ = derive_class(own_class, _Guard, own_class)
 
     def advance_children(self, strategy: Strategy) -> None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from functools import partial
 from math import copysign, inf, isclose
+from typing import Any
 
 import backtrader as bt
 
@@ -136,7 +137,7 @@ def _call_override(
     strategy: Strategy, name: str, /, *args: ParameterValue, **kwargs: ParameterValue
 ) -> Order:
     """Call the strategy's own method, in which `super()` then finds that of `TargetOrders`."""
-    own_class = type(strategy)
+    own_class: Any = type(strategy)
     if not issubclass(own_class, TargetOrders):  # It is one where an override calls another.
         strategy.__class__ = derive_class(own_class, own_class, TargetOrders)
     try:
