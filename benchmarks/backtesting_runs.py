@@ -83,7 +83,7 @@ class PeerCalmRule(backtesting.Strategy):
 class Crossover(bt.Strategy):
     """A typical strategy: two averages, a filter on RSI, and a stop that ATR sets."""
 
-    params = (("fast", 10), ("slow", 60))
+    params = (("fast", 10), ("slow", 60), ("size", SIZE))
 
     def __init__(self):
         fast, slow = bt.ind.SMA(period=self.p.fast), bt.ind.SMA(period=self.p.slow)
@@ -93,7 +93,7 @@ class Crossover(bt.Strategy):
     def next(self):
         if not self.position:
             if self.cross[0] > 0 and self.rsi[0] < 70:
-                self.buy(size=SIZE)
+                self.buy(size=self.p.size)
                 self.stop_price = self.data.close[0] - 3 * self.atr[0]
         elif self.cross[0] < 0 or self.data.close[0] < self.stop_price:
             self.close()

@@ -1,9 +1,8 @@
-"""The engine beside stock backtrader and backtesting.py, and the cost of slippage and sizers."""
+"""The engine beside stock backtrader, and the cost of slippage and sizers."""
 
-import backtesting
 import backtrader as bt
-import numpy as np
 import pandas as pd
+from backtesting_runs import Crossover
 
 from btpinball import CalmTrend, Cerebro, LossRank, QuantileLoss, price_feed, run_backtest
 from timing import generate_random_bars, measure_best_times, print_comparison, print_heading
@@ -28,46 +27,6 @@ class RankThreshold(bt.Strategy):
                 self.buy(size=10)
         elif self.position:
             self.close()
-
-
-class Typical(bt.Strategy):
-    """A crossover of two averages, with an RSI filter and an ATR stop."""
-
-    params = (("size", 100),)
-
-    def __init__(self):
-        self.cross = bt.ind.CrossOver(bt.ind.SMA(period=10), bt.ind.SMA(period=30))
-        self.rsi, self.atr = bt.ind.RSI(period=14), bt.ind.ATR(period=14)
-
-    def next(self):
-        close = self.data.close[0]
-        if not self.position:
-            if self.cross[0] > 0 and self.rsi[0] < 70:
-                self.buy(size=self.p.size)
-                self.stop_price = close - 3 * self.atr[0]
-        elif self.cross[0] < 0 or close < self.stop_price:
-            self.close()
-
-
-class PeerTypical(backtesting.Strategy):
-    def init(self):
-        bars = self.data.df
-        close, previous = bars.Close, bars.Close.shift()
-        difference = close.rolling(10).mean() - close.rolling(30).mean()
-        gain, loss = ((x * close.diff()).clip(lower=0).ewm(alpha=1 / 14).mean() for x in (1, -1))
-        ranges = np.fmax(bars.High, previous) - np.fmin(bars.Low, previous)
-        self.cross = self.I(lambda: np.sign(difference).diff())
-        self.rsi = self.I(lambda: 100 * gain / (gain + loss))
-        self.atr = self.I(lambda: ranges.ewm(alpha=1 / 14).mean())
-
-    def next(self):
-        close = self.data.Close[-1]
-        if not self.position:
-            if self.cross[-1] > 0 and self.rsi[-1] < 70:
-                self.buy(size=100)
-                self.stop_price = close - 3 * self.atr[-1]
-        elif self.cross[-1] < 0 or close < self.stop_price:
-            self.position.close()
 
 
 class Rotation(bt.Strategy):
@@ -125,10 +84,8 @@ def compare_loops(case, *arguments, **options):
 
 
 def compare_backtests():
-    print_heading("`run_backtest` of two averages, RSI and ATR on 5,000 bars, and a rotation")
+    print_heading("`run_backtest` of a crossover with costs and sizers, and of a portfolio")
     bars = generate_daily_bars(5_000)
-    options = {"cash": CASH, "commission": COMMISSION, "finalize_trades": True}
-    peer = backtesting.Backtest(bars.rename(columns=str.title), PeerTypical, **options)
 
     def add_sizer(cerebro):
         cerebro.addsizer(bt.sizers.PercentSizer, percents=50)
@@ -137,17 +94,17 @@ def compare_backtests():
         times = measure_best_times({"ours": job, peer_name: peer_job}, rounds)
         print_comparison(case, times, **target)
 
-    def run_typical(**options):
-        return run_backtest(Typical, bars, **options)
+    def run_crossover(**options):
+        return run_backtest(Crossover, bars, **options)
 
-    compare_job("one backtest", run_typical, "backtrader", lambda: run_stock(Typical, bars), 2)
-    compare_job("one backtest", run_typical, "backtesting.py", peer.run)
     for case, options in {
         "with slippage": {"slippage": 0.001},
         "with the default sizer": {"params": {"size": None}},
         "with a stock sizer": {"params": {"size": None}, "setup": add_sizer},
     }.items():
-        compare_job(case, lambda x=options: run_typical(**x), "without", run_typical, within=1.5)
+        compare_job(
+            case, lambda x=options: run_crossover(**x), "without", run_crossover, within=1.5
+        )
     universe = generate_universe(50, 1_250)
     compare_job(
         "monthly rotation, 50 symbols on 5 calendars, 1,250 bars",

@@ -48,6 +48,7 @@ def describe_gaps(labels: pd.Index, gaps: list[Gap]) -> str:
     )
 
 
+@np.errstate(all="ignore")
 def format_gaps(labels: pd.Index, gaps: list[Gap]) -> str:
     descriptions = []
     for row, ratio, is_whole in gaps:

@@ -105,3 +105,15 @@ def test_daily_bars_keep_their_dates(zone, is_zoned):
     first = pd.Timestamp("2020-01-08", tz=zone)
     feed = price_feed(bars.tz_localize(zone if is_zoned else None), tz=zone, fromdate=first)
     assert run_strategy(TimeRecorder, feed).times == list(bars.index[2:])
+
+
+def test_times_equal_backtraders_conversion():
+    rng = np.random.default_rng(0)
+    seconds = np.sort(rng.choice(4 * 10**9, 3_000, replace=False)) - 10**9
+    offsets = rng.choice([0, 0, 4, 6, 11, 500_000, 999_989, 999_996], len(seconds))
+    times = pd.DatetimeIndex((seconds * 10**6 + offsets).astype("datetime64[us]"))
+    cerebro = bt.Cerebro(stdstats=False)
+    feed = cerebro.adddata(price_feed(pd.DataFrame({"close": 1.0}, times)))
+    cerebro.run()
+    actual = [feed.datetime.datetime(ago) for ago in range(1 - len(times), 1)]
+    assert actual == list(map(bt.num2date, feed.datetime.array))
