@@ -3,6 +3,7 @@
 import datetime as dt
 
 import backtrader as bt
+import numpy as np
 import pandas as pd
 import pytest
 
