@@ -67,7 +67,8 @@ def _find_prices(frame: pd.DataFrame, labels: RowLabels) -> tuple[pd.DataFrame, 
     for row in table.label_rows:
         check_single_symbol(set(row) - {""})
     columns = [column for column in table.columns if not column.is_index]
-    frame = frame.set_axis([column.name for column in columns], axis="columns")
+    if (names := [column.name for column in columns]) != frame.columns.tolist():
+        frame = frame.set_axis(names, axis="columns")
     others = [x for index, x in enumerate(columns) if index not in labels.time_columns]
     numeric = [column for column in others if column.dtype_kind in "fiu"]
     roles: Roles = {}

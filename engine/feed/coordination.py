@@ -68,11 +68,12 @@ class Coordinator:
         self._has_intraday = any(x.is_intraday for x in stock_timings) or any(
             feed.timing.is_intraday for feed in scheduled
         )
-        self._has_backtest_broker = isinstance(cerebro.broker, bt.brokers.BackBroker)
+        is_backtest = isinstance(cerebro.broker, bt.brokers.BackBroker)
+        self._backtest_broker = cerebro.broker if is_backtest else None
         self.listings = Listings(cerebro, self._price_feeds)
         self._guard = OrderGuard(cerebro.broker, feeds)
         self.indicator_guard = IndicatorGuard()
-        self._is_prepared = self._has_started = False
+        self._is_prepared = self._has_started = self._checks_every_step = False
 
     def prepare_strategies(self) -> None:
         """Adapt the strategies once they exist, and before cerebro chooses its loop."""
@@ -80,7 +81,7 @@ class Coordinator:
             return
         self._is_prepared = True
         for strategy in self._cerebro.runningstrats:
-            if self._has_backtest_broker:
+            if self._backtest_broker is not None:
                 install_target_orders(strategy)
             for indicator in strategy.getindicators():
                 _align_indicator(indicator, self._cerebro)
@@ -91,19 +92,27 @@ class Coordinator:
 
     def begin_run(self) -> None:
         """Adapt the timers and, once `runonce` has computed them, the indicators."""
-        self._has_started = True
-        for timer in [] if self._has_intraday else self._cerebro._pretimers:
+        self._has_started, cerebro = True, self._cerebro
+        # `next_open`, a timer or another feed's notification can place an order within a step.
+        has_other_feeds = len(cerebro.datas) > len(self._price_feeds)
+        self._checks_every_step = any(
+            [has_other_feeds, cerebro.p.cheat_on_open, cerebro._pretimers]
+        )
+        for timer in [] if self._has_intraday else cerebro._pretimers:
             _SessionEndTimer.convert_timer(timer, self._price_feeds[0])
-        if self._cerebro._dorunonce and self._cerebro._dopreload:
-            for strategy in self._cerebro.runningstrats:
+        if cerebro._dorunonce and cerebro._dopreload:
+            for strategy in cerebro.runningstrats:
                 self.indicator_guard.advance_children(strategy)
 
     def begin_step(self) -> None:
         """Have the broker call `activate` once the feeds have advanced, before it fills orders."""
         if not self._has_started:
             self.begin_run()
-        if self._has_backtest_broker:
-            self._cerebro.broker._toactivate.append(self)
+        broker = self._backtest_broker
+        if broker is not None and (
+            self._checks_every_step or self.listings.is_needed or broker.submitted or broker.pending
+        ):
+            broker._toactivate.append(self)
 
     def activate(self) -> None:
         for check in self.timeframe_checks:

@@ -54,12 +54,19 @@ class _KernelCache(FunctionCache):
             super().save_overload(signature, result)  # type: ignore[no-untyped-call]
 
 
-def compile_kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
-    """Compile `function` on its first call, and cache the code on disk. It releases the GIL."""
-    kernel = numba.njit(nogil=True, **_OPTIONS)(function)
+def compile_kernel[**P, R](
+    function: Callable[P, R], *, releases_gil: bool = False
+) -> Callable[P, R]:
+    """Compile `function` on its first call, and cache the machine code on disk."""
+    kernel = numba.njit(nogil=releases_gil, **_OPTIONS)(function)
     with suppress(RuntimeError):  # Numba raises it if no cache directory is writable.
         kernel._cache = _KernelCache(function)
     return cast("Callable[P, R]", kernel)
+
+
+def compile_concurrent_kernel[**P, R](function: Callable[P, R]) -> Callable[P, R]:
+    """Compile a kernel beside which other threads run. That would slow a call for one bar."""
+    return compile_kernel(function, releases_gil=True)
 
 
 def compile_inline[**P, R](function: Callable[P, R]) -> Callable[P, R]:

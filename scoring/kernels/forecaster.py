@@ -15,6 +15,7 @@ from btpinball.scoring.kernels import seasonality, volatility
 from btpinball.scoring.kernels.compilation import (
     Record,
     RecordArray,
+    compile_concurrent_kernel,
     compile_inline,
     compile_kernel,
 )
@@ -157,7 +158,7 @@ def update_tail(tail: Record, actual: float, forecast: float, width: float, hori
         tail.excess += rate * (excess / probability - tail.excess)
 
 
-@compile_kernel
+@compile_concurrent_kernel
 def forecast_bars(
     states: RecordArray,
     tails: RecordArray,
