@@ -60,8 +60,10 @@ def _sum_windows(
     for i in range(len(results)):
         remainders[i] = 0.0
     while length > 5:
-        # A part count that divides the length saves the passes over the remainder.
-        part_count = 5 if length % 5 == 0 else 3 if length % 4 and length % 3 == 0 else 4
+        part_count = 5  # Each element of the remainder costs a pass, so the fewest are left.
+        for count in range(4, 1, -1):
+            if length % count < length % part_count:
+                part_count = count
         for index in range(length - length % part_count, length):
             last = values[index:]
             for i in range(len(results)):
