@@ -45,6 +45,11 @@ class Position(bt.Position):
             self.datetime, self.adjbase = self.datetime, self.adjbase
             self.feed = None
 
+    def pseudoupdate(self, size: float, price: float) -> tuple[float, float, float, float]:
+        copy = object.__new__(bt.Position)  # `update` reads only these two attributes.
+        copy.size, copy.price = self.size, self.price
+        return copy.update(size, price)  # type: ignore[no-any-return]
+
     def __getattr__(self, name: str) -> Any:
         if name not in ("datetime", "adjbase") or self.feed is None:
             raise AttributeError(name)

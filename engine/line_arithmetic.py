@@ -27,7 +27,7 @@ def compute_indicators(strategy: Strategy) -> None:
     """Run `strategy._once()`, with faster methods on its indicators' lines meanwhile."""
     # Indicators can share a line, so each key is a line's identity and a method's name.
     overrides: dict[tuple[int, str], tuple[Line, Callable[..., None]]] = {}
-    for indicator in iterate_indicators(strategy):
+    for indicator in (strategy, *iterate_indicators(strategy)):
         for line in indicator.lines:
             if type(line).forward is bt.LineBuffer.forward and line.mode == line.UnBounded:
                 overrides[id(line), "forward"] = line, _extend_line

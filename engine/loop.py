@@ -147,6 +147,7 @@ def _run_strategy_hooks(
     broker.is_observed = not _inherits_methods(
         strategy, "notify_order", bt.Strategy, MonitoredStrategy
     )
+    has_order_hooks = not _inherits_methods(strategy, "notify_order notify_trade", bt.Strategy)
     log = AccountLog(broker, cerebro.datas, needs_solvency=is_monitored)
     progress_index = PROGRESS_INTERVAL_BARS if progress else sys.maxsize
     index, status, has_orders = 0, 1, False
@@ -160,7 +161,7 @@ def _run_strategy_hooks(
         clock.array.append(day)
         clock._idx = index
         clock.lencount = index = index + 1
-        if has_orders:
+        if has_orders and has_order_hooks:
             _notify_orders(strategy)
         if is_monitored and broker.deferred_state is None:
             strategy.notify_cashvalue(broker.cash, broker.getvalue())

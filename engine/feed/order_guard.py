@@ -35,17 +35,17 @@ class OrderGuard:
 
     def __init__(self, broker: Broker, feeds: Sequence[Feed]) -> None:
         self._broker, feed = broker, feeds[0]
+        self._unchecked_types = {bt.Order.Historical}  # Such an order has its own time and price.
         # If every step is a new bar with valid prices, no market order can fail a check.
-        self._skips_market_orders = len(feeds) == 1 and feed.has_valid_prices and not feed._filters
+        if len(feeds) == 1 and feed.has_valid_prices and not feed._filters:
+            self._unchecked_types.add(bt.Order.Market)
         self._states: dict[int, _OrderState] = {}  # The keys are the references of open orders.
 
     def hold_orders(self) -> None:
         """Run on each step, after the feeds have advanced and before the broker fills orders."""
         previous_states, self._states = self._states, {}
         for order in (*self._broker.submitted, *self._broker.pending):
-            if order.exectype == bt.Order.Historical:  # It has its own time and price.
-                continue
-            if self._skips_market_orders and order.exectype == bt.Order.Market:
+            if order.exectype in self._unchecked_types:
                 continue
             state = previous_states.get(order.ref) or _create_state(order)
             self._states[order.ref] = state
