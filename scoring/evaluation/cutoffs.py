@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
-from btpinball.core.errors import DataError, Parameter
 from btpinball.core.times import convert_to_wall_clock
 from btpinball.scoring.codes import Integers, Mask
 
@@ -19,6 +19,9 @@ STANDARD_BAR_DAYS = np.r_[np.array([1 / 60, 1, 5, 10, 15, 30, 60, 240]) / 1440, 
 MAX_BAR_RATIO = 1.5  # a longer interval between two times is a gap
 # A gap at one step of more than this share of the windows is an omission, and not a closure.
 MAX_CLOSURE_SHARE = 0.7
+# Saturday and Sunday, Friday and Saturday, either day alone, or none. Monday is 0.
+WEEKENDS: tuple[list[int], ...] = ([5, 6], [4, 5], [6], [5], [])
+EPOCH_WEEKDAY = 3
 MIN_CUTOFF_COUNT = 3  # with fewer, a holiday can fall on the same step of every window
 
 
@@ -29,6 +32,14 @@ class Calendar(NamedTuple):
     positions: FloatArray  # in days, without weekends that have no row, or in the unit of numbers
     session_codes: Integers  # the date of intraday times that pause overnight, and otherwise zero
     has_holidays: bool  # whether the bars are weekdays or longer, so that a holiday omits one
+
+
+def find_open_days(times: NDArray[np.datetime64], series_codes: Integers) -> Mask:
+    """Return a row of weekdays for each series, False on the first of `WEEKENDS` with no time."""
+    has_row = np.zeros((series_codes.max() + 1, 7), bool)
+    has_row[series_codes, (times.astype("M8[D]").astype(int) + EPOCH_WEEKDAY) % 7] = True
+    is_closed = np.array([np.isin(range(7), days) for days in WEEKENDS])
+    return np.asarray(~is_closed[(has_row @ is_closed.T).argmin(axis=1)])
 
 
 def build_calendar(times: pd.Index, row_indexes: Integers) -> Calendar:
@@ -48,16 +59,18 @@ def build_calendar(times: pd.Index, row_indexes: Integers) -> Calendar:
     shortest_gap = np.diff(positions).min(initial=np.inf)
     if max(np.ptp(offsets) / DAY, shortest_gap) < MAX_SESSION_DAYS:
         session_codes = dates.astype(int)
-    skips_weekends = shortest_gap < 7 and np.is_busday(dates[row_indexes]).all()
+    [open_days] = find_open_days(dates[row_indexes], np.zeros(len(row_indexes), int))
+    skips_weekends = shortest_gap < 7 and not open_days.all()
     if skips_weekends:
-        positions = np.busday_count(dates[0] + DAY, dates + DAY) + (local_times - dates) / DAY
+        day_counts = np.busday_count(dates[0] + DAY, dates + DAY, open_days)
+        positions = day_counts + (local_times - dates) / DAY
     has_holidays = bool(skips_weekends and shortest_gap >= MAX_SESSION_DAYS)
     return Calendar(times, np.maximum.accumulate(positions), session_codes, has_holidays)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: Integers) -> None:
-    """Refuse a table that appears to omit bars between its cutoffs and its rows.
+def omits_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: Integers) -> bool:
+    """Return whether a table appears to omit bars between its cutoffs and its rows.
 
     `keys` has `series code * len(calendar.times) + time index` for each observation, in ascending
     order. `targets` and `origins` are each row's indexes in it, at its time and at its cutoff.
@@ -93,9 +106,4 @@ def check_steps(calendar: Calendar, keys: Integers, targets: Integers, origins: 
     gap_shares = np.bincount(steps, follows_gap) / np.bincount(steps, is_within_session)
     # No earlier window lists the bars before a series' first row, so that gap is tested alone.
     first_share = has_gap(first_targets - 1, first_targets, 1).mean()
-    if (np.r_[gap_shares, first_share] > MAX_CLOSURE_SHARE).any():
-        raise DataError(
-            t"the table appears to omit steps after its cutoffs, so its horizons cannot be "
-            t"counted: add a column called horizon, or give their number of bars with "
-            t"{Parameter('horizon', ...)}"
-        )
+    return bool((np.r_[gap_shares, first_share] > MAX_CLOSURE_SHARE).any())

@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 
 from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import DataError, MultipleSeriesError, Parameter
+from btpinball.core.times import convert_to_wall_clock
 from btpinball.scoring.codes import Codes, Integers, Mask, RowSelection
-from btpinball.scoring.evaluation.cutoffs import build_calendar, check_steps
+from btpinball.scoring.evaluation.cutoffs import build_calendar, find_open_days, omits_steps
 lazy from btpinball.scoring.kernels import evaluation as kernels
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 
@@ -191,9 +192,26 @@ def _locate_cutoffs(
     ranks = np.array([time_ranks[time_codes], cutoff_ranks[period_codes]])
     keys, codes = rank_keys((series_codes * np.int64(len(merged_times)) + ranks).ravel())
     targets, origins = codes.reshape(2, -1)
-    if not has_horizon:
-        check_steps(calendar, keys, targets, origins)
+    if not has_horizon and omits_steps(calendar, keys, targets, origins):
+        _check_calendars_apart(cutoffs[period_codes], times[time_codes], series_codes)
     return period_codes, lag_counts, targets, targets - origins
+
+
+def _check_calendars_apart(cutoffs: pd.Index, times: pd.Index, series_codes: Codes) -> None:
+    """Refuse a table that omits steps, unless that is only as its series' weekends differ."""
+    calendar_codes = np.zeros(1, int)
+    if isinstance(times, pd.DatetimeIndex):
+        open_days = find_open_days(convert_to_wall_clock(times), series_codes)
+        calendar_codes = np.unique(open_days, axis=0, return_inverse=True)[1]
+    if not calendar_codes.any():
+        raise DataError(
+            t"the table appears to omit steps after its cutoffs, so its horizons cannot be "
+            t"counted: add a column called horizon, or give their number of bars with "
+            t"{Parameter('horizon', ...)}"
+        )
+    for code in range(calendar_codes.max() + 1):
+        rows = calendar_codes[series_codes] == code
+        build_panel(int(rows.sum()), times[rows], pd.Index(series_codes[rows]), None, cutoffs[rows])
 
 
 def rank_keys(keys: Integers) -> tuple[Integers, Integers]:

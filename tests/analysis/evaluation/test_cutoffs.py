@@ -83,6 +83,20 @@ def test_series_may_have_different_bar_sizes():
     assert set(evaluate_forecasts(pd.concat(tables)).observations["horizon"]) == {1, 2}
 
 
+@pytest.mark.parametrize("weekmask", ["1111001", "1111110", "1111100"])
+def test_weekly_windows_may_have_any_weekend_beside_a_series_with_none(weekmask):
+    times = pd.bdate_range("2020", periods=400, freq="C", weekmask=weekmask)
+    day_count = weekmask.count("1")
+    table = generate_table(times, range(1, 6), day_count).assign(unique_id="stock")
+    assert_true_horizons(table)
+    daily = generate_table(pd.date_range("2020", periods=400), range(1, 6), 7)
+    mixed = pd.concat([table, table.assign(unique_id="b"), table.assign(unique_id="c")])
+    mixed = pd.concat([mixed, daily.assign(unique_id="coin")])
+    assert evaluate_forecasts(mixed).observations["horizon"].value_counts().tolist() == [48] * 5
+    with pytest.raises(DataError, match="omit steps"):
+        evaluate_forecasts(mixed[mixed.step > 3])
+
+
 @pytest.mark.parametrize("offset", ["1D", "6h"])
 def test_a_cutoff_between_two_bars_is_not_a_bar(offset):
     table = generate_table(pd.bdate_range("2020", periods=400), [1, 2, 3], 1, 300)
