@@ -16,8 +16,9 @@ from btpinball.engine.broker import BackBroker, calls_user_code
 from btpinball.engine.equity_recorder import PROGRESS_INTERVAL_BARS, Recorder
 from btpinball.engine.execution import MonitoredStrategy
 from btpinball.engine.feed import PriceFeed
-from btpinball.engine.feed.aliases import Indicator, Line, Strategy
+from btpinball.engine.feed.aliases import Feed, Indicator, Line, Strategy
 from btpinball.engine.feed.coordination import Coordinator
+from btpinball.engine.feed.indicator_guard import advance_indicators, iterate_readable_indicators
 from btpinball.engine.garbage import collect_garbage_rarely
 from btpinball.engine.line_arithmetic import compute_indicators
 from btpinball.engine.orders import add_notification
@@ -60,15 +61,16 @@ def is_supported(cerebro: Any, strategies: list[Strategy]) -> bool:
     )
 
 
-def _group_lines(strategy: Strategy) -> tuple[list[list[Line]], list[Indicator]]:
+def _group_lines(
+    feeds: list[Feed], indicators: list[Indicator]
+) -> tuple[list[list[Line]], list[Indicator]]:
     """List the indicator lines that advance with each feed, and the other indicators."""
-    feeds = strategy.cerebro.datas
     groups: list[list[Line]] = [[] for _ in feeds]
     groups_by_line = {
         id(x): group for feed, group in zip(feeds, groups, strict=True) for x in feed.lines
     }
     other_indicators = []
-    for indicator in strategy.getindicators():
+    for indicator in indicators:
         group = groups_by_line.get(id(indicator._clock.lines[0]))
         if group is not None and _inherits_methods(
             indicator, "advance", bt.Indicator, bt.LineBuffer, Study
@@ -105,9 +107,11 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
     strategy.reset()
     feeds, cerebro.broker.can_idle = cerebro.datas, True
     cerebro.broker.coordinator = coordinator = _find_coordinator(cerebro)
+    indicators = strategy.getindicators()
     if coordinator is not None:
         coordinator.begin_run()
-    groups, other_indicators = _group_lines(strategy)
+        indicators = list(iterate_readable_indicators(strategy))
+    groups, other_indicators = _group_lines(feeds, indicators)
     for series in chain(feeds, strategy.getindicators_lines()):
         _bind_lines(series)
     if calls_user_code(cerebro.broker):  # The indicators must advance after the broker has run.
@@ -123,9 +127,7 @@ def run_loop(cerebro: Any, strategy: Strategy, recorder: Recorder) -> None:
 
 def _advance_indicators(days: Iterator[float], indicators: list[Indicator]) -> Iterator[float]:
     for day in days:
-        for indicator in indicators:
-            if len(indicator._clock) > len(indicator):
-                indicator.advance()
+        advance_indicators(indicators)
         yield day
 
 

@@ -218,4 +218,4 @@ class RunnerBroker(BackBroker):
             if units <= 0:
                 break
             opened = units if size > 0 else -units
-        return closed  # type: ignore[no-any-return]
+        return closed

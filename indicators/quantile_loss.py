@@ -22,8 +22,8 @@ class QuantileLoss(PairStudy):
     missing : {"zero", "skip"}, default "zero"
         Read a missing value as zero, or leave its bar out.
     horizon : int, default 1
-        How many bars earlier `predicted` was made. It changes no value of the line, and tells the
-        `Scorecard` analyzer how far the outcomes overlap.
+        How many bars earlier `predicted` was made. It decides which bars span a split, and tells
+        the `Scorecard` analyzer how far the outcomes overlap.
 
     Raises
     ------

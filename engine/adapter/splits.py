@@ -35,6 +35,6 @@ def find_split_days(actual: Line, predicted: Line, horizon: int) -> set[float]:
     columns = dict(zip(map(id, feed.lines), feed._colmapping.values(), strict=True))
     if id(actual) not in prices or id(predicted) in prices or id(predicted) not in columns:
         return set()
-    days = feed.day_numbers
-    scaled = scale_forecast(columns[id(predicted)], days, feed.p.factors[: len(days)], horizon)
-    return set(days[np.isnan(scaled)].tolist())
+    days, factors = feed.day_numbers, feed.p.factors
+    spans_split = np.isnan(scale_forecast(columns[id(predicted)], factors, factors, horizon))
+    return set(days[spans_split[feed.p.first_row :][: len(days)]].tolist())

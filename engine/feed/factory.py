@@ -125,8 +125,7 @@ def create_feed_params(
     options["timeframe"], options["compression"] = timing.size
     bars = pd.DataFrame(np.array(list(columns.values())).T, times, list(columns), copy=False)
     options |= {"dataname": bars, "timing": timing, "undeclared_columns": loaded.undeclared_columns}
-    options["factors"] = None if loaded.factors is None else loaded.factors[rows]
-    return options, rows
+    return options | {"factors": loaded.factors, "first_row": rows.start or 0}, rows
 
 
 def _resolve_timing(times: pd.DatetimeIndex, options: FeedParams) -> FeedTiming:

@@ -35,7 +35,13 @@ class PriceFeed(CorrectedFeed):
     coordinator : the run's coordinator, which the first `PriceFeed` of a cerebro holds.
     """
 
-    params: Declaration = (("timing", None), ("undeclared_columns", ()), ("factors", None))
+    # `factors` are those of `SymbolBars`, in which the feed's bars start at `first_row`.
+    params: Declaration = (
+        ("timing", None),
+        ("undeclared_columns", ()),
+        ("factors", None),
+        ("first_row", 0),
+    )
 
     def __init__(self) -> None:
         bars: pd.DataFrame = self.p.dataname

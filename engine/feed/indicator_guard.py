@@ -1,6 +1,7 @@
 """Keeps a strategy from reading an indicator's last values in place of earlier ones."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 from math import nan
 
 import backtrader as bt
@@ -26,7 +27,7 @@ class IndicatorGuard:
 
     def __init__(self) -> None:
         self._line_classes: list[tuple[Line, type]] = []
-        self._indicator_counts: list[tuple[Strategy, int]] = []
+        self._strategies: list[Strategy] = []
 
     def guard_lines(self, strategy: Strategy) -> None:
         """Make each line read NaN before its first bar."""
@@ -38,27 +39,45 @@ class IndicatorGuard:
 
     def advance_children(self, strategy: Strategy) -> None:
         """Have `runonce` advance the indicators inside others, as it does the strategy's own."""
-        indicators = strategy.getindicators()
-        self._indicator_counts.append((strategy, len(indicators)))
-        for child in [x for owner in indicators for x in _iterate_readable_children(owner)]:
-            child.home()
-            indicators.append(child)
+        indicators = list(iterate_readable_indicators(strategy))
+        if len(indicators) > len(strategy.getindicators()):
+            for indicator in indicators:
+                indicator.home()
+            strategy._oncepost = partial(_run_step, strategy._oncepost, indicators)
+            self._strategies.append(strategy)
 
     def restore(self) -> None:
         while self._line_classes:
             line, line_class = self._line_classes.pop()
             line.__class__ = line_class
-        while self._indicator_counts:
-            strategy, count = self._indicator_counts.pop()
-            del strategy.getindicators()[count:]
+        while self._strategies:
+            del self._strategies.pop()._oncepost
 
 
-def _iterate_readable_children(owner: Indicator) -> Iterator[Indicator]:
-    """Yield the descendants that a strategy may reach. Advancing every one would be slow."""
+def iterate_readable_indicators(owner: Strategy | Indicator) -> Iterator[Indicator]:
+    """Yield the descendants that a strategy may reach, each after its inputs.
+
+    Advancing every descendant would be slow.
+    """
     children = owner.getindicators()
-    is_library_class = type(owner).__module__.partition(".")[0] in LIBRARY_NAMES
+    is_library_indicator = isinstance(owner, bt.Indicator) and (
+        type(owner).__module__.partition(".")[0] in LIBRARY_NAMES
+    )
     # A child's clock can be any earlier child, so they advance together.
-    if not is_library_class or set(map(id, children)) & set(map(id, vars(owner).values())):
+    if not is_library_indicator or set(map(id, children)) & set(map(id, vars(owner).values())):
         for child in children:
             yield child
-            yield from _iterate_readable_children(child)
+            yield from iterate_readable_indicators(child)
+
+
+def advance_indicators(indicators: list[Indicator]) -> None:
+    for indicator in indicators:
+        if len(indicator._clock) > len(indicator):
+            indicator.advance()
+
+
+def _run_step(
+    stock_method: Callable[[float], None], indicators: list[Indicator], day: float
+) -> None:
+    advance_indicators(indicators)
+    stock_method(day)

@@ -69,3 +69,12 @@ def test_a_backtest_that_skips_a_bar_finds_the_split():
     strategy = run_backtest(Scored, bars, price_columns=["q25"], end=bars.index[70]).strategy
     expected = analyze_loss(bars[:71], predicted="q25", quantiles=0.25).latest["loss"].item()
     assert strategy.values[-1][0] == pytest.approx(expected)
+
+
+def test_a_feed_that_starts_on_the_split_leaves_its_first_bar_out():
+    bars, cerebro = create_traded_bars(), bt.Cerebro()
+    cerebro.adddata(price_feed(bars, price_columns=["q25"], fromdate=bars.index[SPLIT_ROW]))
+    cerebro.addstrategy(Scored)
+    losses = np.array(cerebro.run()[0].loss.array)
+    expected = compute_expected_losses().rolling(14).mean()
+    np.testing.assert_allclose(losses, expected[SPLIT_ROW:])

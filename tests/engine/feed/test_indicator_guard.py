@@ -1,5 +1,7 @@
 """No indicator shows a strategy the run's last values in place of earlier ones."""
 
+import pickle
+
 import backtrader as bt
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ BARS = generate_bars(60)
 CEREBROS = {
     "runonce": bt.Cerebro,
     "next": lambda: bt.Cerebro(runonce=False),
+    "observed": Cerebro,
     "fast": lambda: Cerebro(stdstats=False),
 }
 every_cerebro = pytest.mark.parametrize("kind", CEREBROS)
@@ -72,7 +75,22 @@ def test_indicators_inside_a_users_indicator_follow_the_bars(kind, build, get_sp
     strategy, values = read_values(CEREBROS[kind](), build, read)
     expected = BARS.close.rolling(3).mean(), (BARS.high - BARS.low).rolling(5).mean()
     np.testing.assert_allclose(values.T, expected)
-    assert len(strategy.getindicators()) == 1
+    assert "_oncepost" not in vars(strategy)
+
+
+@every_cerebro
+def test_indicator_of_an_inner_indicator_follows_the_bars(kind):
+    def build():
+        return bt.ind.SMA(Spread().averages[0], period=2)
+
+    _, values = read_values(CEREBROS[kind](), build, lambda x: x[0])
+    np.testing.assert_allclose(values, BARS.close.rolling(3).mean().rolling(2).mean())
+
+
+@every_cerebro
+def test_strategy_lists_only_its_own_indicators(kind):
+    _, counts = read_values(CEREBROS[kind](), Outer, lambda x: len(x._owner.getindicators()))
+    assert set(counts) == {1}
 
 
 @every_cerebro
@@ -96,3 +114,23 @@ def test_indicator_reads_nan_before_the_first_bar_of_its_input(kind, scale):
 def test_bounded_line_reads_nan_before_its_buffer():
     _, values = read_values(bt.Cerebro(exactbars=1), bt.ind.TrueHigh, lambda x: x[-2])
     assert np.isnan(values).all()
+
+
+class Saving(bt.Strategy):
+    def __init__(self):
+        self.average = bt.ind.SMA(period=5)
+
+    def next(self):
+        if len(self) == 30:
+            self.saved = pickle.dumps((self.data, self.average))
+
+
+@every_cerebro
+def test_lines_can_be_pickled_during_the_run(kind):
+    cerebro = CEREBROS[kind]()
+    cerebro.adddata(price_feed(BARS))
+    cerebro.addstrategy(Saving)
+    feed, average = pickle.loads(cerebro.run()[0].saved)
+    assert (feed.close[0], average[0]) == pytest.approx(
+        (BARS.close.iloc[29], BARS.close[25:30].mean())
+    )
