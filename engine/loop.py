@@ -22,7 +22,8 @@ from btpinball.engine.feed.indicator_guard import advance_indicators, iterate_re
 from btpinball.engine.garbage import collect_garbage_rarely
 from btpinball.engine.line_arithmetic import compute_indicators
 from btpinball.engine.orders import add_notification
-from btpinball.engine.stepping import iterate_days, read_ticks_on_demand
+from btpinball.engine.stepping import iterate_days
+from btpinball.engine.ticks import read_ticks_on_demand
 from btpinball.engine.valuation import AccountLog
 
 
