@@ -1,5 +1,6 @@
 """The built-in forecaster beside the usual models: pinball loss, coverage and speed."""
 
+import warnings
 from functools import partial
 
 import numpy as np
@@ -250,6 +251,7 @@ def print_scaling():
 
 
 def main():
+    warnings.filterwarnings("ignore", "a price gap")  # VIX really doubled on 2018-02-05.
     series = load_main_series()
     print_losses("Samples and indexes", series, DAILY_MODELS)
     print_losses("Other daily series", load_other_series(), DAILY_MODELS)
