@@ -129,7 +129,8 @@ class RunnerBroker(BackBroker):
                 ranks[order.ref] = feed_ranks[feed] = rank
             self.submitted: deque[Order] = deque(sorted(self.submitted, key=lambda x: ranks[x.ref]))
         elif self.submitted and "target_position" in (x := self.submitted[0]).info and not x.parent:
-            self.submit_accept(self.submitted.pop())  # The check of the cash would not reject it.
+            # It is the only order, and the check of the cash would not reject it.
+            self.submit_accept(self.submitted.pop())
             return
         super().check_submitted()
 

@@ -114,6 +114,7 @@ def test_sweep_point_equals_its_backtest(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_walk_forward_adds_up_and_ignores_later_prices(seed):
     prices, params, setup = create_case(seed)
     params["is_explicit"] = bool(seed % 2)

@@ -209,6 +209,7 @@ def test_function_objective_and_fixed_parameters():
 
 
 @pytest.mark.parametrize("index", [130, 179, 180])
+@pytest.mark.slow
 def test_later_bars_change_no_earlier_fold(index):
     changed = BARS.copy()
     changed.iloc[index:, :4] = generate_bars(260, seed=5).iloc[index:, :4] + 10

@@ -77,6 +77,7 @@ def test_orders_below_one_unit_are_reported_with_the_flags_that_fix_them(run_com
     assert "one unit" not in run_command(f"{line} --param fractional=True").err
 
 
+@pytest.mark.slow
 def test_each_warning_is_once_on_stderr_and_once_on_the_page(run_command):
     result = run_command(f"backtest --to 2004 {SHORT_WINDOWS} --cash 10 --out page.html")
     notes = [line.removeprefix("note: ") for line in result.err.splitlines()]

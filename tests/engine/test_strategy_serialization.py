@@ -51,6 +51,7 @@ for line in sys.stdin:
 
 
 @pytest.mark.parametrize("source", ["notebook", "path"])
+@pytest.mark.slow
 def test_a_worker_runs_each_redefinition_as_the_caller_does(source, tmp_path, monkeypatch):
     payloads, expected = [], []
     for index, text in enumerate(

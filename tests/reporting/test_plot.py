@@ -51,6 +51,7 @@ def test_every_result_is_drawn_with_its_names_as_text(get_result, kind, markup):
 @pytest.mark.parametrize(
     ("suffix", "signature"), [("png", b"\x89PNG"), ("svg", b"<?xml"), ("PDF", b"%PDF")]
 )
+@pytest.mark.slow
 def test_saving_leaves_the_users_style_unchanged(get_result, tmp_path, suffix, signature):
     with matplotlib.rc_context({"lines.linewidth": 9}):
         before = dict(dict.items(matplotlib.rcParams))
@@ -257,6 +258,7 @@ def test_zooming_by_date_draws_those_bars(get_result, convert):
     assert np.ptp(figure.axes[0].get_ylim()) < np.ptp(analysis.bars["close"]) / 2
 
 
+@pytest.mark.slow
 def test_closed_markets_leave_no_gap():
     bars = generate_bars(80, freq="bh", start="2024-01-04 09:00")
     figure = plot(analyze_loss(bars, length=2))

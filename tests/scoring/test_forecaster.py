@@ -313,6 +313,7 @@ def test_step_equals_whole_for_the_shortfall_of_returns():
 
 
 @given(any_bars, any_bars, st.sampled_from([1, 3]))
+@pytest.mark.slow
 def test_any_floats_give_finite_ordered_forecasts(before, after, horizon):
     bars = [*before, *BARS[:25].tolist(), *after]
     forecaster = Forecaster(QUANTILES, horizon, returns=False)

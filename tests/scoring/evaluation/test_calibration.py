@@ -38,6 +38,7 @@ def test_published_kupiec_ranges(bars, least, most):
 
 @settings(max_examples=30)
 @given(st.lists(st.booleans(), min_size=25, max_size=60), st.sampled_from([0.2, 0.4]))
+@pytest.mark.slow
 def test_p_values_match_arch_and_scipy(is_breach, quantile):
     arguments = np.where(is_breach, -2.0, 0.0), np.ones(len(is_breach)), quantile
     row = score_breaches(is_breach, quantile)
