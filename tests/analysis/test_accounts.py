@@ -82,6 +82,7 @@ def assert_trades_explain_equity(result, deposits):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_backtest_adds_up_and_equals_stock_backtrader(seed):
     prices, params, setup = create_case(seed)
     # Stock backtrader keeps the rounding residue of fractions, and charges a fixed fee on it.
@@ -99,6 +100,7 @@ def test_backtest_adds_up_and_equals_stock_backtrader(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_sweep_point_equals_its_backtest(seed):
     prices, params, setup = create_case(seed)
     params["is_explicit"] = False
@@ -132,6 +134,7 @@ def test_walk_forward_adds_up_and_ignores_later_prices(seed):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.slow
 def test_walk_forward_of_one_point_has_its_returns(seed):
     prices, params, setup = create_case(seed)
     options = {"params": params, "setup": setup, "train_bars": 30, "test_bars": 20, "n_jobs": 1}

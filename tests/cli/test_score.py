@@ -66,6 +66,7 @@ def test_json_has_the_columns_of_scorecard(run_score_command, bars):
         ("upper=0.6 --forecast tight=0.7", "needlessly padded", ["crosses another"]),
     ],
 )
+@pytest.mark.slow
 def test_verdicts(run_score_command, forecast, standing, phrases):
     entry = run_score_command(f"--forecast {forecast}")[0]
     assert (entry["standing"], entry["mistakes"]) == (standing, [])
@@ -87,6 +88,7 @@ def test_verdicts(run_score_command, forecast, standing, phrases):
         ("--forecast true=0.05 --baseline leaked=0.05 --baseline-lag 1", None),
     ],
 )
+@pytest.mark.slow
 def test_diagnostics_name_flags(run_score_command, options, phrases):
     mistakes = run_score_command(options)[0]["mistakes"]
     assert [phrases in mistake for mistake in mistakes] == ([True] if phrases else [])
@@ -113,6 +115,7 @@ def test_miscalibrated_segments_are_named(run_command, bars):
     ("by", "first", "count"),
     [("year", "2000", 16), ("weekday", "Mon", 5), ("hour", "0", 1), ("volatility", "low", 4)],
 )
+@pytest.mark.slow
 def test_derived_segment_keys(run_score_command, by, first, count):
     (entry,) = run_score_command(f"--forecast true=0.05 --by {by}")
     assert (entry["segments"][0]["segment"], len(entry["segments"])) == (first, count)
@@ -139,6 +142,7 @@ def test_chart_and_tables_are_written_for_a_date_range(run_command, bars, figure
         ("built-in=0.05 built-in=0.95", ["built-in", "built-in"]),
     ],
 )
+@pytest.mark.slow
 def test_columns_are_grouped_into_models(run_score_command, forecasts, expected):
     entries = run_score_command(" ".join(f"--forecast {x}" for x in forecasts.split()))
     assert [entry["model"] for entry in entries] == expected
@@ -229,6 +233,7 @@ def test_prices_of_several_symbols_are_series(run_command):
         ("--forecast true=0.05 --by ret", "200 at most"),
     ],
 )
+@pytest.mark.slow
 def test_invalid_options(run_failing_command, bars, options, phrases):
     assert phrases in run_failing_command(f"score bars.csv {options}")
 

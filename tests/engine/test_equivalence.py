@@ -329,6 +329,7 @@ FALLBACKS = {
 
 
 @pytest.mark.parametrize("name", FALLBACKS)
+@pytest.mark.slow
 def test_other_settings_fall_back_to_the_stock_loop(name, monkeypatch, fast_runs):
     prepare, options = FALLBACKS[name]
     assert_equal_runs(1, monkeypatch, prepare, **options)

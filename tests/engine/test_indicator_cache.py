@@ -97,6 +97,7 @@ FACTORIES = {
 
 
 @pytest.mark.parametrize("name", FACTORIES)
+@pytest.mark.slow
 def test_any_change_gives_the_values_of_a_run_with_no_cache(name):
     cache, results = IndicatorCache(), set()
     for value in (1, 2, 3, 1):

@@ -52,6 +52,7 @@ def assert_matches_scorecard(analysis, bars):
 
 @pytest.mark.parametrize("mode", MODES)
 @pytest.mark.parametrize("stop_at", [None, 200])
+@pytest.mark.slow
 def test_the_same_table_as_the_function(mode, stop_at):
     strategy = run_strategy(ScoreColumns, BARS, mode=mode, prepare=add_analyzer, stop_at=stop_at)
     assert_matches_scorecard(strategy.analyzers.scorecard.get_analysis(), BARS[:stop_at])

@@ -249,6 +249,7 @@ def test_start_and_end_select_the_bars(get_result):
 
 
 @pytest.mark.parametrize("convert", [str, pd.Timestamp, np.datetime64, dt.date.fromisoformat])
+@pytest.mark.slow
 def test_zooming_by_date_draws_those_bars(get_result, convert):
     figure = plot(analysis := get_result("chart"))
     figure.axes[0].set_xlim(convert("2020-06-01"), convert("2020-06-05"))

@@ -42,6 +42,7 @@ def test_page_of_5000_bars_and_many_trades_is_under_3_megabytes(tmp_path):
     ("freq", "expected"),
     [("h", "2020-01-07 15:00"), ("s", "2020-01-06 00:00:39"), ("250ms", "2020-01-06 00:00:09.750")],
 )
+@pytest.mark.slow
 def test_times_are_local_and_as_precise_as_the_bars(tmp_path, freq, expected):
     analysis = analyze_loss(generate_bars(40, freq=freq).tz_localize("Asia/Tokyo"))
     html = write_report(analysis, tmp_path / "page.html").html

@@ -43,6 +43,7 @@ def assert_true_horizons(table, **options):
 
 @pytest.mark.parametrize("calendar", CALENDARS)
 @pytest.mark.parametrize("step_count", [1, 2, 5])
+@pytest.mark.slow
 def test_complete_windows_have_their_true_horizons(calendar, step_count):
     for spacing, cutoff_count in [(1, 12), (2, 2), (5, 12), (7, 12), (24, 3), (1, 1)]:
         steps = range(1, step_count + 1)
@@ -53,6 +54,7 @@ def test_complete_windows_have_their_true_horizons(calendar, step_count):
 @pytest.mark.parametrize(
     ("steps", "spacing"), [([3, 4], 4), ([3, 4], 2), ([3, 4], 20), ([1, 2, 4], 6), ([2], 11)]
 )
+@pytest.mark.slow
 def test_omitted_steps_need_a_horizon_column(calendar, steps, spacing):
     table = generate_table(CALENDARS[calendar], steps, spacing)
     with pytest.raises(DataError, match=r"omit steps.*horizon="):

@@ -107,6 +107,7 @@ def test_intervals():
         pa.Table.from_pandas,
     ],
 )
+@pytest.mark.slow
 def test_row_order_and_library_do_not_matter(convert):
     options = {"by": "horizon", "baseline": "historical", "returns": False}
     expected = evaluate_forecasts(TABLE, **options)

@@ -24,6 +24,7 @@ every_mode = pytest.mark.parametrize("mode", MODES)
 @every_mode
 @pytest.mark.parametrize("start", [0, 25])
 @pytest.mark.parametrize("period", [1, 5])
+@pytest.mark.slow
 def test_another_feed_is_paired_by_time(mode, start, period):
     own_bars = BARS.drop(BARS.index[40:100:5])
     other = generate_bars(170, seed=2, freq="D").iloc[start:].drop(BARS.index[30:110:3])

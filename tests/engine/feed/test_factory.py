@@ -41,6 +41,7 @@ def record_rows(feed, **options):
         {"filters": [bt.filters.HeikinAshi]},
     ],
 )
+@pytest.mark.slow
 def test_same_bars_as_pandasdata(mode, params):
     if mode == "exactbars=1" and {"filters", "fromdate"} & set(params):
         pytest.skip("backtrader's own feeds can't look or step back with one bar kept")

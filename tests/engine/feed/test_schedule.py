@@ -90,6 +90,7 @@ PERIODS = {
     [(price_feed, "runonce"), (price_feed, "exactbars=1"), (create_stock_feed, "no-preload")],
 )
 @pytest.mark.parametrize("period", PERIODS)
+@pytest.mark.slow
 def test_coarse_bar_arrives_with_the_first_finer_bar_that_reaches_its_end(
     period, create_feed, mode
 ):
@@ -353,6 +354,7 @@ DAILY_FEEDS = {
 
 @pytest.mark.parametrize("mode", ["runonce", "no-preload"])
 @pytest.mark.parametrize("kind", DAILY_FEEDS)
+@pytest.mark.slow
 def test_daily_feeds_advance_and_pair_by_date(kind, mode):
     bars = DAILY[:80]
 
