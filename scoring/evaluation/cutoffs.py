@@ -42,8 +42,13 @@ def find_open_days(times: NDArray[np.datetime64], series_codes: Integers) -> Mas
     return np.asarray(~is_closed[(has_row @ is_closed.T).argmin(axis=1)])
 
 
-def build_calendar(times: pd.Index, row_indexes: Integers) -> Calendar:
-    """Build the calendar of `times`, of which those at `row_indexes` have a row."""
+def build_calendar(
+    times: pd.Index, row_indexes: Integers, *, cutoffs_are_bars: bool = False
+) -> Calendar:
+    """Build the calendar of `times`, of which those at `row_indexes` have a row.
+
+    With `cutoffs_are_bars`, a day that has a cutoff is no part of a weekend.
+    """
     session_codes = np.zeros(len(times), int)
     if not isinstance(times, pd.DatetimeIndex):
         return Calendar(times, np.asarray(times - times[0], float), session_codes, False)
@@ -59,13 +64,26 @@ def build_calendar(times: pd.Index, row_indexes: Integers) -> Calendar:
     shortest_gap = np.diff(positions).min(initial=np.inf)
     if max(np.ptp(offsets) / DAY, shortest_gap) < MAX_SESSION_DAYS:
         session_codes = dates.astype(int)
-    [open_days] = find_open_days(dates[row_indexes], np.zeros(len(row_indexes), int))
+    bar_dates = dates if cutoffs_are_bars else dates[row_indexes]
+    [open_days] = find_open_days(bar_dates, np.zeros(len(bar_dates), int))
     skips_weekends = shortest_gap < 7 and not open_days.all()
     if skips_weekends:
         day_counts = np.busday_count(dates[0] + DAY, dates + DAY, open_days)
         positions = day_counts + (local_times - dates) / DAY
     has_holidays = bool(skips_weekends and shortest_gap >= MAX_SESSION_DAYS)
     return Calendar(times, np.maximum.accumulate(positions), session_codes, has_holidays)
+
+
+def has_window_across_weekend(
+    calendar: Calendar, indexes: Integers, window_codes: Integers
+) -> bool:
+    """Return whether one window has rows on both sides of a weekend. `indexes` are their times'."""
+    if not isinstance(times := calendar.times, pd.DatetimeIndex):
+        return False
+    closed_counts = np.round(np.asarray((times - times[0]) / DAY) - calendar.positions)[indexes]
+    window_counts = np.empty(window_codes.max() + 1)
+    window_counts[window_codes] = closed_counts  # Each window keeps the count of one of its rows.
+    return bool((window_counts[window_codes] != closed_counts).any())
 
 
 @np.errstate(divide="ignore", invalid="ignore")

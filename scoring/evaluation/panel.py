@@ -19,7 +19,12 @@ from btpinball.core.arrays import FloatArray
 from btpinball.core.errors import DataError, MultipleSeriesError, Parameter
 from btpinball.core.times import convert_to_wall_clock
 from btpinball.scoring.codes import Codes, Integers, Mask, RowSelection
-from btpinball.scoring.evaluation.cutoffs import build_calendar, find_open_days, omits_steps
+from btpinball.scoring.evaluation.cutoffs import (
+    build_calendar,
+    find_open_days,
+    has_window_across_weekend,
+    omits_steps,
+)
 lazy from btpinball.scoring.kernels import evaluation as kernels
 lazy from btpinball.scoring.kernels.compilation import prepare_input
 
@@ -187,6 +192,9 @@ def _locate_cutoffs(
             f"{cutoffs[period_codes[row]]}: a cutoff must be earlier than the time it forecasts"
         )
     calendar = build_calendar(merged_times, time_ranks)
+    # Only such a window shows that a weekend has no bars, and not just no forecasts.
+    if not has_window_across_weekend(calendar, time_ranks[time_codes], period_codes):
+        calendar = build_calendar(merged_times, time_ranks, cutoffs_are_bars=True)
     # A cutoff on a weekend, or later on a row's date, is the same observation as that last bar.
     cutoff_ranks = calendar.positions.searchsorted(calendar.positions[cutoff_ranks])
     ranks = np.array([time_ranks[time_codes], cutoff_ranks[period_codes]])

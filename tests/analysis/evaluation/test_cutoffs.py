@@ -194,3 +194,11 @@ def test_a_split_adjusts_every_horizon(column):
 
 def test_a_horizon_longer_than_the_table_is_reported_as_given():
     assert evaluate_forecasts(pd.DataFrame({"y": range(30), "q05": 1}), horizon=40).horizon == 40
+
+
+def test_cutoffs_on_a_weekend_are_bars_unless_a_window_skips_it():
+    days = pd.date_range("2020-01-03", periods=2000)  # The first cutoff is a Friday.
+    assert_true_horizons(generate_table(days, [3], 1, cutoff_count=3))
+    # No row has the actual of a Sunday's cutoff, and Friday's is two bars older.
+    result = evaluate_forecasts(generate_table(days[2:], range(1, 6), 7, 200), returns=False)
+    assert result.scores["skill_bars"].item() == 0
