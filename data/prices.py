@@ -82,8 +82,6 @@ def load_bars(
     forecasts : sequence of str
         Columns in the units of `actual`. They are scaled if it is, and need no declaration.
     """
-    if isinstance(source, SymbolBars):
-        return source
     _check_adjustment_options(adjust, price_columns)
     found = find_only_source(source, Options(actual=actual, **read_options))
     symbol, bars = found.symbol, found.read()

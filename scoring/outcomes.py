@@ -9,10 +9,10 @@ import pandas as pd
 from btpinball.core.arrays import FloatArray
 from btpinball.scoring.kernels import outcomes as kernels
 from btpinball.scoring.kernels.compilation import prepare_input
+from btpinball.scoring.kernels.outcomes import RANGE_COUNT
 from btpinball.scoring.rank import HIGH_RANK, LOW_RANK
 
 RANGE_LABELS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
-RANGE_COUNT = len(RANGE_LABELS)
 COLUMNS = ("count", "volatility", "volatility_p", "return", "return_p", "is_current")
 # A range is tested if it and the others each have this many bars, and this many times `length`.
 MIN_TESTED_BARS, MIN_TESTED_LENGTHS = 30, 3

@@ -53,7 +53,7 @@ def get_latest_price(strategy: Strategy, feed: Feed) -> float:
 def record_zero_size(strategy: Strategy, feed: Feed) -> None:
     """Tell a broker that counts them of an order that rounded to no units, and was not placed."""
     broker = strategy.broker
-    if hasattr(broker, "zero_size_orders") and broker.accepts_orders:
+    if _reduces_orders(broker) and broker.accepts_orders:
         broker.zero_size_orders.append((feed.datetime[0], feed))
 
 
